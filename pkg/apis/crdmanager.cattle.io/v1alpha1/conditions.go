@@ -1,0 +1,89 @@
+package v1alpha1
+
+// Condition types of a CRDPolicy.
+const (
+	// ConditionReady is true when every CRD that is not optional is usable.
+	ConditionReady = "Ready"
+	// ConditionSynced is true when every managed CRD is Current.
+	ConditionSynced = "Synced"
+	// ConditionDegraded is true when a person should look.
+	ConditionDegraded = "Degraded"
+	// ConditionReconciling is present while Ready is false. kstatus readers wait on it.
+	ConditionReconciling = "Reconciling"
+)
+
+// Reasons of a policy's conditions. Degraded also takes the reason of the first CRD in trouble.
+const (
+	// ReasonAllReady: every required CRD is usable.
+	ReasonAllReady = "AllReady"
+	// ReasonCRDsNotReady: the message names the CRDs that are not usable.
+	ReasonCRDsNotReady = "CRDsNotReady"
+	// ReasonAllCurrent: every managed CRD matches its source.
+	ReasonAllCurrent = "AllCurrent"
+	// ReasonCRDsNotCurrent: the message names the managed CRDs that differ from their source.
+	ReasonCRDsNotCurrent = "CRDsNotCurrent"
+	// ReasonHealthy: nothing needs a person.
+	ReasonHealthy = "Healthy"
+	// ReasonSourceFailed: a source cannot be read, so the policy writes nothing.
+	ReasonSourceFailed = "SourceFailed"
+	// ReasonRuleMatchesNothing: a glob matches no CRD of the policy.
+	ReasonRuleMatchesNothing = "RuleMatchesNothing"
+)
+
+// Reasons of one CRD's state.
+const (
+	// ReasonUpToDate: the live spec equals the source.
+	ReasonUpToDate = "UpToDate"
+	// ReasonPresent: the CRD exists, and the mode asks for no more.
+	ReasonPresent = "Present"
+	// ReasonOlderSource: the source was applied before the current one, so nothing is taken away.
+	ReasonOlderSource = "OlderSource"
+	// ReasonForeignAdditions: the update would remove what someone else put there.
+	ReasonForeignAdditions = "ForeignAdditions"
+	// ReasonProvidedByDistribution: k3s or rke2 installs the CRD.
+	ReasonProvidedByDistribution = "ProvidedByDistribution"
+	// ReasonDistributionUnknown: the CRD may be the distribution's, so it gets no write.
+	ReasonDistributionUnknown = "DistributionUnknown"
+	// ReasonDistributionOverwritten: someone other than the distribution last wrote its CRD.
+	ReasonDistributionOverwritten = "DistributionOverwritten"
+	// ReasonClaimed: another installer or policy claims the CRD.
+	ReasonClaimed = "Claimed"
+	// ReasonNotAdopted: nobody claims the CRD, and the rule does not adopt it.
+	ReasonNotAdopted = "NotAdopted"
+	// ReasonRequired: the rule leaves installing the CRD to someone else.
+	ReasonRequired = "Required"
+	// ReasonRequirementNotMet: a version or field that the rule needs is not served.
+	ReasonRequirementNotMet = "RequirementNotMet"
+	// ReasonNoSource: the rule manages a CRD that no source defines.
+	ReasonNoSource = "NoSource"
+	// ReasonSuspended: a write is due, and the policy or manager is suspended.
+	ReasonSuspended = "Suspended"
+	// ReasonWriting: a write is about to be made.
+	ReasonWriting = "Writing"
+	// ReasonNotServed: the API server does not serve the CRD yet.
+	ReasonNotServed = "NotServed"
+	// ReasonInspecting: stored objects are being read to judge the rest of the update.
+	ReasonInspecting = "Inspecting"
+	// ReasonObjectsHarmed: the rest of the update would harm stored objects.
+	ReasonObjectsHarmed = "ObjectsHarmed"
+	// ReasonInspectionFailed: stored objects cannot be read.
+	ReasonInspectionFailed = "InspectionFailed"
+	// ReasonConversionUnavailable: the conversion webhook does not answer.
+	ReasonConversionUnavailable = "ConversionUnavailable"
+	// ReasonRewritingObjects: stored objects are being rewritten.
+	ReasonRewritingObjects = "RewritingObjects"
+	// ReasonMigrationFailed: an object could not be rewritten, so the old version stays.
+	ReasonMigrationFailed = "MigrationFailed"
+	// ReasonInvalid: the API server refuses the definition.
+	ReasonInvalid = "Invalid"
+	// ReasonNameConflict: another CRD of the group has one of these names.
+	ReasonNameConflict = "NameConflict"
+	// ReasonForbidden: the manager lacks a permission.
+	ReasonForbidden = "Forbidden"
+	// ReasonRequestFailed: a request to the API server keeps failing, and is being retried.
+	ReasonRequestFailed = "RequestFailed"
+	// ReasonRivalWriter: another writer keeps undoing ours.
+	ReasonRivalWriter = "RivalWriter"
+	// ReasonDeleting: the CRD is being deleted.
+	ReasonDeleting = "Deleting"
+)

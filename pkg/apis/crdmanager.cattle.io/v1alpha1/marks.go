@@ -1,0 +1,24 @@
+package v1alpha1
+
+// The labels and annotations that crd-manager reads and writes on CRDs.
+const (
+	// LabelPolicy names the policy that owns the CRD.
+	LabelPolicy = "crdmanager.cattle.io/policy"
+	// LabelProtect, when "true", makes the chart's guard refuse to delete the CRD.
+	LabelProtect = "crdmanager.cattle.io/protect"
+	// AnnotationAllowDelete, when "true", lets a delete through the guard.
+	AnnotationAllowDelete = "crdmanager.cattle.io/allow-delete"
+	// AnnotationRecord holds which sources were applied to the CRD, and what came from them.
+	AnnotationRecord = "crdmanager.cattle.io/record"
+	// AnnotationMarkers lists the prune markers that crd-manager set, so that it removes no others.
+	AnnotationMarkers = "crdmanager.cattle.io/markers"
+)
+
+// AnnotationRevision, on a policy or a source ConfigMap, names the revision that it belongs to.
+const AnnotationRevision = "crdmanager.cattle.io/revision"
+
+// LabelGuard, when "true", marks the ValidatingAdmissionPolicy and binding that are a delete guard.
+const LabelGuard = "crdmanager.cattle.io/guard"
+
+// DefaultName is the name of the built-in policy, and of a manager that was given none.
+const DefaultName = "default"

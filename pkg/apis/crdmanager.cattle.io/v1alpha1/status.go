@@ -1,0 +1,200 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// CRDPolicyStatus is what the manager last saw.
+type CRDPolicyStatus struct {
+	// ObservedGeneration is the generation that this status describes, or -1 before the first look.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// ServedBy is the namespace and name of the manager that serves the policy.
+	// +optional
+	ServedBy string `json:"servedBy,omitempty"`
+
+	// Distribution is k3s, rke2, other or unknown.
+	// +optional
+	Distribution Distribution `json:"distribution,omitempty"`
+
+	// Summary counts the CRDs by state, in one line.
+	// +optional
+	Summary string `json:"summary,omitempty"`
+
+	// Revision is the --revision of the manager that wrote this status, if the policy and its
+	// sources were that revision's.
+	// +optional
+	Revision string `json:"revision,omitempty"`
+
+	// ReadyRevisions are the last few revisions that reached Ready, oldest first.
+	// +optional
+	// +listType=atomic
+	ReadyRevisions []string `json:"readyRevisions,omitempty"`
+
+	// Conditions are Ready, Synced and Degraded, and Reconciling while Ready is false.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// CRDs has an entry for each CRD of the policy, sorted by name.
+	// +optional
+	// +listType=atomic
+	CRDs []CRDStatus `json:"crds,omitempty"`
+}
+
+// CRDStatus is the state of one CRD under a policy.
+type CRDStatus struct {
+	// Name is the CRD's name.
+	Name string `json:"name"`
+
+	// UID is the CRD's UID, or the last one seen while it is missing.
+	// +optional
+	UID types.UID `json:"uid,omitempty"`
+
+	// Mode is the mode in force, which is Require for a CRD of the distribution.
+	// +optional
+	Mode Mode `json:"mode,omitempty"`
+
+	// State sums the CRD up in a word.
+	State State `json:"state"`
+
+	// Ready is true when the CRD is usable now.
+	Ready bool `json:"ready"`
+
+	// Optional CRDs do not hold the policy's Ready back.
+	// +optional
+	Optional bool `json:"optional,omitempty"`
+
+	// Versions are what a gate must find served. None means any.
+	// +optional
+	// +listType=atomic
+	Versions []string `json:"versions,omitempty"`
+
+	// Fields are what a gate must find in the live schema, from the rule.
+	// +optional
+	// +listType=atomic
+	Fields []string `json:"fields,omitempty"`
+
+	// Generation is the CRD's generation when it was judged.
+	// +optional
+	Generation int64 `json:"generation,omitempty"`
+
+	// Owned is true when the CRD is this policy's.
+	Owned bool `json:"owned"`
+
+	// Owner is this policy, another one, a Helm release, Flux, a field manager or the like.
+	// +optional
+	Owner string `json:"owner,omitempty"`
+
+	// Protection is what is really in force: None, Markers or Enforced.
+	// +optional
+	Protection Protection `json:"protection,omitempty"`
+
+	// Reason is the cause of the state, as a constant for programs.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+
+	// Message is the cause and the next step, for people.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// Degraded is true when a person should look at this CRD.
+	// +optional
+	Degraded bool `json:"degraded,omitempty"`
+
+	// Findings are the differences that remain between the source and the live CRD, the harmful
+	// ones first. The list is capped; "crd-manager plan --policy" shows all.
+	// +optional
+	// +listType=atomic
+	Findings []Finding `json:"findings,omitempty"`
+
+	// RecreatedAt is when the CRD last came back under a new UID, without its objects.
+	// +optional
+	RecreatedAt *metav1.Time `json:"recreatedAt,omitempty"`
+
+	// Migration is the progress of rewriting stored objects.
+	// +optional
+	Migration *Migration `json:"migration,omitempty"`
+}
+
+// Finding is one difference between a source and a live CRD. It never holds an object's values.
+type Finding struct {
+	// ID is Kind:path or Kind:version, as a rule's accept takes it.
+	ID string `json:"id"`
+
+	// Message says what differs.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// Count is the number of stored objects that the change would harm.
+	// +optional
+	Count int `json:"count,omitempty"`
+
+	// Objects names the first few of them, as namespace/name.
+	// +optional
+	// +listType=atomic
+	Objects []string `json:"objects,omitempty"`
+}
+
+// Migration counts rewritten objects.
+type Migration struct {
+	// Done is the number of objects rewritten so far.
+	Done int `json:"done"`
+	// Total is the number of objects to rewrite, as far as is known.
+	Total int `json:"total"`
+}
+
+// State sums a CRD up in a word.
+type State string
+
+const (
+	// StateCurrent is a CRD of ours that matches its source.
+	StateCurrent State = "Current"
+	// StateAhead is a CRD of ours that holds all of its source, and more that is not ours to remove.
+	StateAhead State = "Ahead"
+	// StateForeign is someone else's CRD.
+	StateForeign State = "Foreign"
+	// StateMissing is an absent CRD that is not ours to create.
+	StateMissing State = "Missing"
+	// StatePending is a CRD that is written, or about to be, and not served yet.
+	StatePending State = "Pending"
+	// StateMigrating is a CRD whose stored objects are being rewritten.
+	StateMigrating State = "Migrating"
+	// StateBlocked is a CRD whose remaining update would do harm, or could not be checked.
+	StateBlocked State = "Blocked"
+	// StateRejected is a CRD that the API server refuses.
+	StateRejected State = "Rejected"
+	// StateContested is a CRD on which another writer keeps undoing our writes.
+	StateContested State = "Contested"
+	// StateTerminating is a CRD that is being deleted.
+	StateTerminating State = "Terminating"
+)
+
+// Protection is the protection against deletion that is really in force.
+type Protection string
+
+const (
+	// ProtectionNone means that any tool may prune the CRD.
+	ProtectionNone Protection = "None"
+	// ProtectionMarkers means that tools which read prune markers leave the CRD.
+	ProtectionMarkers Protection = "Markers"
+	// ProtectionEnforced means that the API server refuses to delete the CRD.
+	ProtectionEnforced Protection = "Enforced"
+)
+
+// Distribution is the kind of Kubernetes that the manager runs on.
+type Distribution string
+
+const (
+	// DistributionK3s provides helmcharts and helmchartconfigs itself.
+	DistributionK3s Distribution = "k3s"
+	// DistributionRKE2 provides helmcharts and helmchartconfigs itself.
+	DistributionRKE2 Distribution = "rke2"
+	// DistributionOther provides no CRD.
+	DistributionOther Distribution = "other"
+	// DistributionUnknown is treated as if it provided those two.
+	DistributionUnknown Distribution = "unknown"
+)
