@@ -1,0 +1,242 @@
+package compat
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/fieldpath"
+)
+
+// The API server's limit for one version.
+const maxSelectableFields = 8
+
+// Comparison is the way from a live spec to a goal.
+type Comparison struct {
+	// Expanded has all that the goal adds, relaxes or rewords, and still accepts and keeps all that
+	// the live spec does. Without findings it equals the goal. It shares memory with both.
+	Expanded *Spec
+	// Findings are what lies between Expanded and the goal, sorted by subject.
+	Findings []Finding
+	// Additions describe what Expanded gains, rewording aside.
+	Additions []string
+}
+
+type comparer struct {
+	findings  map[string]*Finding
+	additions []string
+}
+
+// Compare finds the way from live to goal.
+func Compare(live, goal *Spec) Comparison {
+	if Equal(live, goal) {
+		return Comparison{Expanded: live}
+	}
+	c := comparer{findings: map[string]*Finding{}}
+	expanded := *goal
+	expanded.Names = c.names(live.Names, goal.Names)
+	expanded.Versions = c.versions(live, goal)
+	if live.Scope != goal.Scope {
+		c.find(ScopeChanged, string(goal.Scope), "", changed(live.Scope, goal.Scope))
+		expanded.Scope = live.Scope
+	}
+	if HasWebhook(live) && !HasWebhook(goal) {
+		c.find(ConversionChanged, string(apiextv1.NoneConverter), "", "the webhook is retired")
+		expanded.Conversion = live.Conversion
+	} else if !HasWebhook(live) && HasWebhook(goal) {
+		c.add("adds a conversion webhook")
+	}
+	expanded.PreserveUnknownFields = live.PreserveUnknownFields || goal.PreserveUnknownFields
+	return c.result(&expanded)
+}
+
+// CompareSchemas returns what is removed or tightened between two root schemas.
+func CompareSchemas(from, to *Schema) []Finding {
+	c := comparer{findings: map[string]*Finding{}}
+	c.schema(site{}, from, to)
+	return c.result(nil).Findings
+}
+
+func (c *comparer) result(expanded *Spec) Comparison {
+	slices.Sort(c.additions)
+	result := Comparison{Expanded: expanded, Additions: slices.Compact(c.additions)}
+	for _, finding := range c.findings {
+		result.Findings = append(result.Findings, *finding)
+	}
+	slices.SortFunc(result.Findings, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Kind, b.Kind))
+	})
+	return result
+}
+
+// find notes a finding. The same change in several versions is one finding.
+func (c *comparer) find(kind Kind, subject, version, detail string, removes ...Element) {
+	finding := &Finding{Kind: kind, Subject: subject}
+	if known := c.findings[finding.ID()]; known != nil {
+		finding = known
+	}
+	c.findings[finding.ID()] = finding
+	if version != "" && !slices.Contains(finding.Versions, version) {
+		finding.Versions = append(finding.Versions, version)
+	}
+	if !strings.Contains(finding.Detail, detail) {
+		finding.Detail = strings.TrimPrefix(finding.Detail+"; "+detail, "; ")
+	}
+	finding.Removes = append(finding.Removes, removes...)
+}
+
+func (c *comparer) add(phrase string) { c.additions = append(c.additions, phrase) }
+
+func changed[T ~string](from, to T) string {
+	return fmt.Sprintf("%s -> %s", cmp.Or(from, "none"), cmp.Or(to, "none"))
+}
+
+// without returns the items of a that b lacks.
+func without[T comparable](a, b []T) []T {
+	return slices.DeleteFunc(slices.Clone(a), func(item T) bool { return slices.Contains(b, item) })
+}
+
+func (c *comparer) names(live, goal apiextv1.CustomResourceDefinitionNames) apiextv1.CustomResourceDefinitionNames {
+	keep := func(field, live, goal string) string {
+		if live != goal {
+			c.find(NameChanged, field, "", changed(live, goal))
+		}
+		return live
+	}
+	unite := func(what string, live, goal []string) []string {
+		gone := without(live, goal)
+		for _, name := range gone {
+			c.find(NameRemoved, name, "", what)
+		}
+		for _, name := range without(goal, live) {
+			c.add("adds the " + what + " " + name)
+		}
+		return slices.Concat(goal, gone)
+	}
+	return apiextv1.CustomResourceDefinitionNames{
+		Plural:     keep("plural", live.Plural, goal.Plural),
+		Singular:   keep("singular", live.Singular, goal.Singular),
+		Kind:       keep("kind", live.Kind, goal.Kind),
+		ListKind:   keep("listKind", live.ListKind, goal.ListKind),
+		ShortNames: unite("short name", live.ShortNames, goal.ShortNames),
+		Categories: unite("category", live.Categories, goal.Categories),
+	}
+}
+
+func (c *comparer) versions(live, goal *Spec) []Version {
+	storage := StorageVersion(live)
+	if next := StorageVersion(goal); next != storage {
+		c.find(StorageChanged, next, "", changed(storage, next))
+	}
+	var versions []Version
+	for _, version := range goal.Versions {
+		if FindVersion(live, version.Name) == nil {
+			c.add("adds version " + version.Name)
+		} else {
+			version = c.version(live, goal, version.Name)
+		}
+		version.Storage = version.Name == storage
+		versions = append(versions, version)
+	}
+	for _, version := range live.Versions {
+		if FindVersion(goal, version.Name) == nil {
+			c.find(VersionRemoved, version.Name, "", "", versionElements(&version)...)
+			versions = append(versions, version)
+		}
+	}
+	return versions
+}
+
+func (c *comparer) version(liveSpec, goalSpec *Spec, name string) Version {
+	live, goal := FindVersion(liveSpec, name), FindVersion(goalSpec, name)
+	out := *goal
+	if live.Served && !goal.Served {
+		c.find(VersionUnserved, name, "", "", servedElement(name))
+		out.Served = true
+	} else if goal.Served && !live.Served {
+		c.add("serves version " + name)
+	}
+
+	schema := c.schema(site{version: name}, RootSchema(liveSpec, name), RootSchema(goalSpec, name))
+	out.Schema = &apiextv1.CustomResourceValidation{OpenAPIV3Schema: &schema}
+	if liveSpec.PreserveUnknownFields && !goalSpec.PreserveUnknownFields {
+		// A CRD from the v1beta1 era keeps every field as it is, and may not be given defaults.
+		c.find(UnknownFieldsPruned, fieldpath.Root.String(), name, "spec.preserveUnknownFields is turned off")
+		out.Schema = live.Schema
+	}
+	out.Subresources = c.subresources(name, live.Subresources, goal.Subresources)
+	out.SelectableFields = c.selectableFields(name, live.SelectableFields, goal.SelectableFields, &schema)
+	return out
+}
+
+func (c *comparer) subresources(version string, liveRef, goalRef *apiextv1.CustomResourceSubresources) *apiextv1.CustomResourceSubresources {
+	var none apiextv1.CustomResourceSubresources
+	live, out := ptr.Deref(liveRef, none), ptr.Deref(goalRef, none)
+	switch {
+	case live.Status != nil && out.Status == nil:
+		c.find(SubresourceRemoved, "status", version, "", subresourceElement(version, "status"))
+		out.Status = live.Status
+	case live.Status == nil && out.Status != nil:
+		c.add("adds the status subresource")
+	}
+	switch {
+	case live.Scale == nil && out.Scale != nil:
+		c.add("adds the scale subresource")
+	case live.Scale == nil:
+	case out.Scale == nil:
+		c.find(SubresourceRemoved, "scale", version, "", subresourceElement(version, "scale"))
+		out.Scale = live.Scale
+	case !Equal(live.Scale, out.Scale):
+		c.find(SubresourceChanged, "scale", version, "")
+		out.Scale = live.Scale
+	}
+	if out == none {
+		return goalRef
+	}
+	return &out
+}
+
+func (c *comparer) selectableFields(version string, live, goal []apiextv1.SelectableField, schema *Schema) []apiextv1.SelectableField {
+	gone := without(live, goal)
+	for _, field := range gone {
+		c.find(SelectableFieldRemoved, strings.TrimPrefix(field.JSONPath, "."), version, "")
+	}
+	if len(goal)+len(gone) > maxSelectableFields && len(gone) > 0 {
+		return live
+	}
+	for _, field := range without(goal, live) {
+		// A field whose declaration has to wait cannot be selected by yet.
+		if path, err := fieldpath.Parse(field.JSONPath); err == nil && len(c.findings) > 0 && fieldpath.Find(schema, path) == nil {
+			return live
+		}
+		c.add("adds selection by " + strings.TrimPrefix(field.JSONPath, "."))
+	}
+	return slices.Concat(goal, gone)
+}
+
+// WithoutNewRules returns expanded with no CEL rule but those that live has. A rule on a new field
+// can lean on a bound or a list type that has to wait, and the API server then refuses it.
+func WithoutNewRules(live, expanded *Spec) *Spec {
+	out := expanded.DeepCopy()
+	for _, version := range out.Versions {
+		before := RootSchema(live, version.Name)
+		if before == nil {
+			continue
+		}
+		fieldpath.Edit(RootSchema(out, version.Name), fieldpath.Root, func(path fieldpath.Path, node *Schema) {
+			if len(node.XValidations) == 0 {
+				return
+			}
+			if known := fieldpath.Find(before, path); known != nil {
+				node.XValidations = commonRules(known.XValidations, node.XValidations)
+			} else {
+				node.XValidations = nil
+			}
+		})
+	}
+	return out
+}

@@ -1,0 +1,95 @@
+package compat
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+	"strings"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/fieldpath"
+)
+
+// Element is the short digest of one thing that somebody can put into a CRD: a field, an enum
+// value, a version, its being served, a subresource, or a CA bundle. Digests are stored on CRDs,
+// so how they are made must never change.
+type Element uint32
+
+func element(parts ...string) Element {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return Element(binary.BigEndian.Uint32(sum[:]))
+}
+
+// Elements is a sorted set.
+type Elements []Element
+
+// NewElements makes a set of the elements in all the lists.
+func NewElements(lists ...[]Element) Elements {
+	all := slices.Concat(lists...)
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// Has reports whether the set holds all the given elements.
+func (s Elements) Has(elements ...Element) bool {
+	for _, e := range elements {
+		if _, found := slices.BinarySearch(s, e); !found {
+			return false
+		}
+	}
+	return true
+}
+
+// ElementsOf returns all that is in a spec, its CA bundle aside.
+func ElementsOf(spec *Spec) Elements {
+	var all []Element
+	for i := range spec.Versions {
+		all = append(all, versionElements(&spec.Versions[i])...)
+	}
+	return NewElements(all)
+}
+
+// CAElement is the digest of the spec's CA bundle, or zero if it has none.
+func CAElement(spec *Spec) Element {
+	if bundle := CABundle(spec); len(bundle) > 0 {
+		return element("caBundle", string(bundle))
+	}
+	return 0
+}
+
+func servedElement(version string) Element { return element("served", version) }
+
+func subresourceElement(version, name string) Element { return element("subresource", version, name) }
+
+func enumElement(version string, path fieldpath.Path, value []byte) Element {
+	return element("enum", version, string(path), string(value))
+}
+
+func versionElements(version *Version) []Element {
+	all := []Element{element("version", version.Name)}
+	if version.Served {
+		all = append(all, servedElement(version.Name))
+	}
+	if sub := version.Subresources; sub != nil {
+		if sub.Status != nil {
+			all = append(all, subresourceElement(version.Name, "status"))
+		}
+		if sub.Scale != nil {
+			all = append(all, subresourceElement(version.Name, "scale"))
+		}
+	}
+	if version.Schema != nil {
+		all = append(all, schemaElements(version.Name, fieldpath.Root, version.Schema.OpenAPIV3Schema)...)
+	}
+	return all
+}
+
+func schemaElements(version string, at fieldpath.Path, schema *Schema) []Element {
+	var all []Element
+	fieldpath.Walk(schema, at, func(path fieldpath.Path, node *Schema) {
+		all = append(all, element("field", version, string(path)))
+		for _, value := range node.Enum {
+			all = append(all, enumElement(version, path, value.Raw))
+		}
+	})
+	return all
+}

@@ -1,0 +1,150 @@
+package marks
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+)
+
+const (
+	wranglerPrune = objectSet + "prune"
+	argoOptions   = "argocd.argoproj.io/sync-options"
+)
+
+// marker is one tool's way of being told not to prune.
+type marker struct {
+	// name stands in the markers annotation.
+	name       string
+	key, value string
+	isLabel    bool
+}
+
+var markers = []marker{
+	{name: "argo-delete", key: argoOptions, value: "Delete=false"},
+	{name: "argo-prune", key: argoOptions, value: "Prune=false"},
+	{name: "flux", key: fluxKustomize + "prune", value: "disabled"},
+	{name: "helm", key: "helm.sh/resource-policy", value: "keep"},
+	{name: "wrangler", key: wranglerPrune, value: "false", isLabel: true},
+}
+
+func (m marker) home(meta *metav1.ObjectMeta) *map[string]string {
+	if m.isLabel {
+		return &meta.Labels
+	}
+	return &meta.Annotations
+}
+
+func splitList(list string) []string {
+	var items []string
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+func setOrDelete(marks *map[string]string, key, value string) {
+	if value == "" {
+		delete(*marks, key)
+		return
+	}
+	if *marks == nil {
+		*marks = map[string]string{}
+	}
+	(*marks)[key] = value
+}
+
+func (m marker) isSet(meta *metav1.ObjectMeta) bool {
+	value := (*m.home(meta))[m.key]
+	if m.key != argoOptions {
+		return value == m.value
+	}
+	option, _, _ := strings.Cut(m.value, "=")
+	for _, item := range splitList(value) {
+		if strings.HasPrefix(item, option+"=") {
+			return item == m.value
+		}
+	}
+	return false
+}
+
+func (m marker) set(meta *metav1.ObjectMeta) {
+	value := m.value
+	if m.key == argoOptions {
+		// Argo CD takes the first match, so the user's options can stay behind ours.
+		value = strings.Join(append([]string{m.value}, splitList(meta.Annotations[m.key])...), ",")
+	}
+	setOrDelete(m.home(meta), m.key, value)
+}
+
+func (m marker) unset(meta *metav1.ObjectMeta) {
+	items := splitList((*m.home(meta))[m.key])
+	if i := slices.Index(items, m.value); i >= 0 {
+		setOrDelete(m.home(meta), m.key, strings.Join(slices.Delete(items, i, i+1), ","))
+	}
+}
+
+// Protect raises the CRD's protection to at least level.
+func Protect(meta *metav1.ObjectMeta, level v1alpha1.Protect) {
+	if level != v1alpha1.ProtectPrune && level != v1alpha1.ProtectDelete {
+		return
+	}
+	ours := splitList(meta.Annotations[v1alpha1.AnnotationMarkers])
+	for _, m := range markers {
+		if !m.isSet(meta) {
+			m.set(meta)
+			ours = append(ours, m.name)
+		}
+	}
+	slices.Sort(ours)
+	setOrDelete(&meta.Annotations, v1alpha1.AnnotationMarkers, strings.Join(slices.Compact(ours), ","))
+	if level == v1alpha1.ProtectDelete {
+		setOrDelete(&meta.Labels, v1alpha1.LabelProtect, "true")
+	}
+}
+
+// Unprotect lowers the protection that crd-manager set to at most level. Others' markers stay.
+func Unprotect(meta *metav1.ObjectMeta, level v1alpha1.Protect) {
+	if level != v1alpha1.ProtectDelete {
+		delete(meta.Labels, v1alpha1.LabelProtect)
+	}
+	if level != v1alpha1.ProtectNone {
+		return
+	}
+	ours := splitList(meta.Annotations[v1alpha1.AnnotationMarkers])
+	for _, m := range markers {
+		if slices.Contains(ours, m.name) {
+			m.unset(meta)
+		}
+	}
+	delete(meta.Annotations, v1alpha1.AnnotationMarkers)
+}
+
+// Release takes all of crd-manager's marks off.
+func Release(meta *metav1.ObjectMeta) {
+	Unprotect(meta, v1alpha1.ProtectNone)
+	for _, marks := range []map[string]string{meta.Labels, meta.Annotations} {
+		maps.DeleteFunc(marks, func(key, _ string) bool { return strings.HasPrefix(key, ownPrefix) })
+	}
+}
+
+// HasMarkers reports whether every tool that reads a marker would leave the CRD.
+func HasMarkers(meta *metav1.ObjectMeta) bool {
+	return !slices.ContainsFunc(markers, func(m marker) bool { return !m.isSet(meta) })
+}
+
+// IsLocked reports whether the guard, where there is one, refuses to delete the CRD.
+func IsLocked(meta *metav1.ObjectMeta) bool {
+	return meta.Labels[v1alpha1.LabelProtect] == "true" && meta.Annotations[v1alpha1.AnnotationAllowDelete] != "true"
+}
+
+// Same reports whether two CRDs have the same labels, annotations and owner references.
+func Same(a, b *metav1.ObjectMeta) bool {
+	return maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
+		slices.EqualFunc(a.OwnerReferences, b.OwnerReferences, func(x, y metav1.OwnerReference) bool { return x.UID == y.UID })
+}

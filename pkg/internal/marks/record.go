@@ -1,0 +1,104 @@
+package marks
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/compat"
+)
+
+const (
+	recordFormat = 1
+	maxSources   = 64
+	// The server stamps a create's managedFields before admission, and the object after it.
+	longestCreate = time.Minute
+)
+
+// Record is what crd-manager remembers on a CRD. The zero Record knows nothing, which makes
+// everything in the CRD someone else's.
+type Record struct {
+	// UID is the CRD that the record was written for. A create cannot know it, and leaves it empty.
+	UID types.UID `json:"uid,omitempty"`
+	// Sources are the digests of the specs applied, in the order of their first time.
+	Sources []string `json:"sources,omitempty"`
+	// Labels and Annotations are the keys that came from the source.
+	Labels      []string `json:"labels,omitempty"`
+	Annotations []string `json:"annotations,omitempty"`
+	// CA is the digest of the CA bundle, if that came from a source.
+	CA compat.Element `json:"ca,omitempty"`
+	// Elements are the parts of the spec that came from a source.
+	Elements compat.Elements `json:"-"`
+}
+
+type storedRecord struct {
+	Format int `json:"format"`
+	Record
+	Packed []byte `json:"elements,omitempty"`
+}
+
+// ReadRecord returns the CRD's record. One that cannot be read, or that came with a copy of
+// another CRD, as in a restore, is not found.
+func ReadRecord(meta *metav1.ObjectMeta) (record Record, found bool) {
+	var stored storedRecord
+	if json.Unmarshal([]byte(meta.Annotations[v1alpha1.AnnotationRecord]), &stored) != nil || stored.Format != recordFormat || len(stored.Packed)%4 != 0 {
+		return Record{}, false
+	}
+	if stored.UID != meta.UID && (stored.UID != "" || !createdWithRecord(meta)) {
+		return Record{}, false
+	}
+	elements := make([]compat.Element, len(stored.Packed)/4)
+	for i := range elements {
+		elements[i] = compat.Element(binary.BigEndian.Uint32(stored.Packed[4*i:]))
+	}
+	stored.Elements = compat.NewElements(elements)
+	return stored.Record, true
+}
+
+// createdWithRecord tells our own create from a restore of it. Whoever restores a CRD becomes the
+// manager of its fields, and managedFields that are put back afterwards predate the new CRD.
+func createdWithRecord(meta *metav1.ObjectMeta) bool {
+	return slices.ContainsFunc(meta.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == FieldManager && holds(entry, v1alpha1.AnnotationRecord) &&
+			entry.Time != nil && entry.Time.Add(longestCreate).After(meta.CreationTimestamp.Time)
+	})
+}
+
+// Write stores the record in the CRD's annotations.
+func (r Record) Write(meta *metav1.ObjectMeta) {
+	stored := storedRecord{Format: recordFormat, Record: r}
+	for _, element := range r.Elements {
+		stored.Packed = binary.BigEndian.AppendUint32(stored.Packed, uint32(element))
+	}
+	text, _ := json.Marshal(stored) // strings and numbers always encode
+	setOrDelete(&meta.Annotations, v1alpha1.AnnotationRecord, string(text))
+}
+
+// Digest identifies a source's spec in Record.Sources. It is stored, so it must never change.
+func Digest(spec *compat.Spec) string {
+	sum := sha256.New()
+	_ = json.NewEncoder(sum).Encode(spec) // it was decoded from JSON
+	return hex.EncodeToString(sum.Sum(nil)[:6])
+}
+
+// IsOlder reports whether the source was applied before the current one.
+func (r Record) IsOlder(digest string) bool {
+	i := slices.Index(r.Sources, digest)
+	return i >= 0 && i < len(r.Sources)-1
+}
+
+// WithSource adds a source to the history. One that is there keeps its place, so that a rollback
+// stays a rollback.
+func (r Record) WithSource(digest string) Record {
+	if !slices.Contains(r.Sources, digest) {
+		r.Sources = append(slices.Clone(r.Sources[max(0, len(r.Sources)-maxSources+1):]), digest)
+	}
+	return r
+}

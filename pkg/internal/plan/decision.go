@@ -1,0 +1,127 @@
+package plan
+
+import (
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/compat"
+	"github.com/crd-manager/crd-manager/pkg/internal/harm"
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
+)
+
+// CRD is a CustomResourceDefinition as the API server has it.
+type CRD = apiextv1.CustomResourceDefinition
+
+// Observation is all that is known of a CRD in the cluster.
+type Observation struct {
+	// Live is nil if the CRD does not exist.
+	Live *CRD
+	// OwnedUID and Record are what the policy remembers of the CRD that it last owned.
+	// They stand in when another installer has erased our marks.
+	OwnedUID types.UID
+	Record   marks.Record
+	// Peer is another policy with a better right: it holds the live CRD, or will create it.
+	Peer string
+	// DropsSelectableFields is true of API servers before 1.31.
+	DropsSelectableFields bool
+
+	Progress
+}
+
+// Progress is what has been done about one generation of the live CRD.
+type Progress struct {
+	Inspected bool
+	Harm      harm.Report
+	// Rewritten means that every object is stored at the storage version.
+	Rewritten bool
+	// Mended means that no object's managedFields name a version that is about to go.
+	Mended bool
+	// RulesRefused means that the server refused the expanded spec for a CEL rule.
+	RulesRefused bool
+}
+
+// Action is the next step for a CRD. An update takes those that it needs in the order given.
+type Action string
+
+const (
+	// Rest means that nothing is left to do, or that nothing may be done.
+	Rest Action = ""
+	// Create makes a missing CRD.
+	Create Action = "Create"
+	// Mark changes labels and annotations alone.
+	Mark Action = "Mark"
+	// Expand writes what the source adds, relaxes or rewords.
+	Expand Action = "Expand"
+	// Inspect reads the stored objects.
+	Inspect Action = "Inspect"
+	// Fence closes the fields at risk to new values, ahead of a last inspection.
+	Fence Action = "Fence"
+	// Unfence opens them again, when the update does not go on.
+	Unfence Action = "Unfence"
+	// MoveStorage changes the storage version alone.
+	MoveStorage Action = "MoveStorage"
+	// Migrate rewrites every object, and then trims storedVersions.
+	Migrate Action = "Migrate"
+	// Contract writes the source, but only stops serving the versions that it drops.
+	Contract Action = "Contract"
+	// Mend takes those versions out of the objects' managedFields.
+	Mend Action = "Mend"
+	// DropVersions then removes them.
+	DropVersions Action = "DropVersions"
+)
+
+// Contracts reports whether the action takes away something that an older operator may need.
+func (a Action) Contracts() bool { return a == MoveStorage || a == Contract || a == DropVersions }
+
+// Verdict is how a CRD stands, until the decision's action is done.
+type Verdict struct {
+	Mode     v1alpha1.Mode
+	State    v1alpha1.State
+	Reason   string
+	Message  string
+	Degraded bool
+	Owned    bool
+	Owner    string
+}
+
+func (v Verdict) with(state v1alpha1.State, reason, message string) Verdict {
+	v.State, v.Reason, v.Message, v.Degraded = state, reason, message, false
+	return v
+}
+
+// Troubled returns the verdict in a state that a person should look at.
+func (v Verdict) Troubled(state v1alpha1.State, reason, message string) Verdict {
+	v = v.with(state, reason, message)
+	v.Degraded = true
+	return v
+}
+
+// Finding is something that the source removes or tightens, with what stands in its way.
+type Finding struct {
+	compat.Finding
+	Accepted bool
+	// Backward means that it would be a step backward.
+	Backward bool
+	// Harm is nil if no object is known to be harmed.
+	Harm *harm.Tally
+}
+
+// Decision is the next step for a CRD, and how the CRD stands meanwhile.
+type Decision struct {
+	Verdict
+	Action Action
+	// Desired is the CRD to write, for the actions that write one.
+	Desired *CRD
+	// Rehearsal is to be dry-run first, so that no step is taken toward an end that is refused.
+	Rehearsal *CRD
+	// Withdraws means that after the write the CRD may lack what other revisions need.
+	Withdraws bool
+	// Checks are for Inspect.
+	Checks []harm.Check
+	// Dropped are the versions that Migrate and Mend take out of managedFields.
+	Dropped []string
+
+	Additions []string
+	Findings  []Finding
+}

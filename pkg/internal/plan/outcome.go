@@ -1,0 +1,127 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/compat"
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
+	"github.com/crd-manager/crd-manager/pkg/internal/prose"
+)
+
+// Outcome is how a CRD stands, and whether it can be used.
+type Outcome struct {
+	Verdict
+	Name       string
+	UID        types.UID
+	Generation int64
+	Ready      bool
+	Optional   bool
+	Versions   []string
+	Fields     []string
+	// Gaps are what the source has and the live CRD lacks.
+	Gaps      []compat.Gap
+	Findings  []Finding
+	Migration *v1alpha1.Migration
+
+	// Peer is the other policy that the CRD was left to.
+	Peer string
+
+	HasMarkers  bool
+	IsLocked    bool
+	HelmRelease string
+}
+
+// Assess adds readiness to a decision. Served are the versions that the API server serves now.
+func Assess(t Target, o Observation, d Decision, served []string) Outcome {
+	out := Outcome{Verdict: d.Verdict, Name: t.Name, Optional: t.Optional, Versions: t.NeededVersions(), Findings: d.Findings, Peer: o.Peer}
+	for _, field := range t.Fields {
+		out.Fields = append(out.Fields, field.String())
+	}
+	live := o.Live
+	if live == nil {
+		return out
+	}
+	out.UID, out.Generation = live.UID, live.Generation
+	out.HasMarkers, out.IsLocked, out.HelmRelease = marks.HasMarkers(&live.ObjectMeta), marks.IsLocked(&live.ObjectMeta), marks.HelmRelease(&live.ObjectMeta)
+	if live.DeletionTimestamp != nil {
+		return out
+	}
+	if t.Source != nil && d.Reason != v1alpha1.ReasonUpToDate {
+		out.Gaps = compat.Gaps(&live.Spec, t.Source.Spec)
+	}
+
+	unmet := unmetNeeds(t, live, out)
+	isServed := !Awaited(t, live, served)
+	out.Ready = isServed && len(unmet) == 0 && out.State != v1alpha1.StatePending
+	switch clash := NameClash(live); {
+	case clash != "" && (out.Owned || !isServed):
+		state := v1alpha1.StateRejected
+		if !out.Owned {
+			state = out.State
+		}
+		out.Verdict = out.Troubled(state, v1alpha1.ReasonNameConflict, clash)
+	case len(unmet) > 0:
+		if !out.Degraded && out.State != v1alpha1.StatePending {
+			out.Reason = v1alpha1.ReasonRequirementNotMet
+		}
+		out.Message = strings.TrimSpace(fmt.Sprintf("The live CRD lacks %s. %s", prose.Few(unmet), out.Message))
+	case !isServed && !out.Degraded:
+		if out.Owned {
+			out.State = v1alpha1.StatePending
+		}
+		out.Reason, out.Message = v1alpha1.ReasonNotServed, "The API server does not serve the CRD yet."
+	}
+	if t.Source == nil && out.Owned && !compat.ElementsOf(&live.Spec).Has(o.record().Elements...) {
+		out.Ready = false
+		out.Message += " It has lost fields since our last write."
+	}
+	// The status is evidence of ownership, so an adoption that has not been written does not count.
+	out.Owned = out.Owned && o.hasTaken(t)
+	return out
+}
+
+func unmetNeeds(t Target, live *CRD, out Outcome) []compat.Gap {
+	var unmet []compat.Gap
+	if out.Owned && t.Mode == v1alpha1.ModeManage {
+		unmet = slices.Clone(out.Gaps)
+	}
+	serves := compat.ServedVersions(&live.Spec)
+	for _, version := range out.Versions {
+		if gap := (compat.Gap{Version: version}); !slices.Contains(serves, version) && !slices.Contains(unmet, gap) {
+			unmet = append(unmet, gap)
+		}
+	}
+	if len(serves) == 0 && len(unmet) == 0 {
+		unmet = append(unmet, compat.Gap{Version: "of any name"})
+	}
+	return append(unmet, compat.FieldGaps(&live.Spec, out.Versions, t.Fields)...)
+}
+
+// VersionsToServe are the versions of the live spec that the target needs to see in discovery.
+func VersionsToServe(t Target, live *CRD) []string {
+	needed := t.NeededVersions()
+	return slices.DeleteFunc(compat.ServedVersions(&live.Spec), func(version string) bool {
+		return len(needed) > 0 && !slices.Contains(needed, version)
+	})
+}
+
+// Awaited reports whether the API server has yet to serve what the live spec says.
+func Awaited(t Target, live *CRD, served []string) bool {
+	return slices.ContainsFunc(VersionsToServe(t, live), func(version string) bool { return !slices.Contains(served, version) })
+}
+
+// NameClash returns the API server's reason for not accepting the CRD's names, if it has one.
+func NameClash(live *CRD) string {
+	condition := apihelpers.FindCRDCondition(live, apiextv1.NamesAccepted)
+	if condition == nil || condition.Status != apiextv1.ConditionFalse {
+		return ""
+	}
+	return fmt.Sprintf("The API server does not accept the CRD's names (%s): %s. Rename it, or the other CRD of its group.", condition.Reason, condition.Message)
+}

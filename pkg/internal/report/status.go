@@ -1,0 +1,126 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/plan"
+	"github.com/crd-manager/crd-manager/pkg/internal/prose"
+)
+
+const maxRevisions = 5
+
+// Item is one CRD of a policy. Its Outcome is nil until the first look at it.
+type Item struct {
+	Target  plan.Target
+	Outcome *plan.Outcome
+}
+
+// Input is all that a status is made from.
+type Input struct {
+	// Policy holds the last status.
+	Policy         *v1alpha1.CRDPolicy
+	Items          []Item
+	SourceFailures []error
+	Unmatched      []v1alpha1.Rule
+	ServedBy       string
+	Distribution   v1alpha1.Distribution
+	// Revision is empty unless the policy and its sources are that revision's.
+	Revision string
+	// Guarded means that a delete guard is in force.
+	Guarded bool
+	Now     metav1.Time
+}
+
+// Status returns the policy's next status. While nothing changes it equals the last one.
+func Status(in Input) v1alpha1.CRDPolicyStatus {
+	last := in.Policy.Status
+	status := v1alpha1.CRDPolicyStatus{
+		ObservedGeneration: in.Policy.Generation, ServedBy: in.ServedBy, Distribution: in.Distribution, Revision: in.Revision,
+		ReadyRevisions: last.ReadyRevisions, Conditions: slices.Clone(last.Conditions),
+	}
+	lastEntries := Entries(last)
+	isSameAsk := last.ObservedGeneration == in.Policy.Generation && last.Revision == in.Revision
+	for _, item := range in.Items {
+		status.CRDs = append(status.CRDs, nextEntry(in, item, lastEntries[item.Target.Name], isSameAsk))
+	}
+	fit(status.CRDs)
+	status.Summary = summary(status.CRDs)
+
+	set := func(condition metav1.Condition) {
+		condition.ObservedGeneration, condition.LastTransitionTime = in.Policy.Generation, in.Now
+		condition.Message = prose.Clip(condition.Message, 4*maxText)
+		meta.SetStatusCondition(&status.Conditions, condition)
+	}
+	ready := readyCondition(in, status.CRDs)
+	set(ready)
+	set(syncedCondition(in, status.CRDs))
+	set(degradedCondition(in, status.CRDs))
+	if ready.Status == metav1.ConditionTrue {
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionReconciling)
+	} else {
+		set(metav1.Condition{Type: v1alpha1.ConditionReconciling, Status: metav1.ConditionTrue, Reason: ready.Reason, Message: ready.Message})
+	}
+
+	if in.Revision != "" && ready.Status == metav1.ConditionTrue && !slices.Contains(last.ReadyRevisions, in.Revision) &&
+		!slices.ContainsFunc(in.Items, holdsRevisionBack) {
+		kept := last.ReadyRevisions[max(0, len(last.ReadyRevisions)-maxRevisions+1):]
+		status.ReadyRevisions = append(slices.Clone(kept), in.Revision)
+	}
+	return status
+}
+
+// Entries indexes a status's CRDs by name.
+func Entries(status v1alpha1.CRDPolicyStatus) map[string]v1alpha1.CRDStatus {
+	entries := make(map[string]v1alpha1.CRDStatus, len(status.CRDs))
+	for _, entry := range status.CRDs {
+		entries[entry.Name] = entry
+	}
+	return entries
+}
+
+// nextEntry keeps the last entry while its question is only being asked again, as after a restart.
+func nextEntry(in Input, item Item, last v1alpha1.CRDStatus, isSameAsk bool) v1alpha1.CRDStatus {
+	outcome := item.Outcome
+	switch {
+	case outcome == nil && last.Name != "" && isSameAsk:
+		return last
+	case outcome == nil:
+		outcome = &plan.Outcome{Name: item.Target.Name, Optional: item.Target.Optional, Versions: item.Target.NeededVersions(), Verdict: plan.Verdict{
+			Mode: item.Target.Mode, State: v1alpha1.StatePending, Reason: v1alpha1.ReasonWriting, Owned: last.Owned, Owner: last.Owner,
+		}}
+	case outcome.Reason == v1alpha1.ReasonInspecting && isSameAsk && last.State == v1alpha1.StateBlocked &&
+		last.UID == outcome.UID && last.Generation == outcome.Generation && last.Ready == outcome.Ready:
+		return last
+	}
+	entry := Entry(*outcome, in.Guarded)
+	remember(&entry, last, in.Now)
+	return entry
+}
+
+// holdsRevisionBack is true of a CRD that is ready for its rule, but not known to have the fields
+// that this revision's operator writes.
+func holdsRevisionBack(item Item) bool {
+	return !item.Target.Optional && (item.Outcome == nil || item.Outcome.Mode == v1alpha1.ModeManage && len(item.Outcome.Gaps) > 0)
+}
+
+func summary(entries []v1alpha1.CRDStatus) string {
+	counts, ready := map[v1alpha1.State]int{}, 0
+	for _, entry := range entries {
+		counts[entry.State]++
+		if entry.Ready {
+			ready++
+		}
+	}
+	var parts []string
+	for _, state := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(counts[state], " ", state))
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%d/%d ready: %s", ready, len(entries), strings.Join(parts, ", ")), ": ")
+}
