@@ -1,0 +1,24 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+func newPlan(global *globalFlags) *cobra.Command {
+	once := &oneShot{global: global, dryRun: true}
+	cmd := &cobra.Command{
+		Use:   "plan (-f PATH | --policy-file FILE | --policy NAME)",
+		Short: "Show what would be done, and whom it would harm",
+		Long: `Show what run or apply would do. It reads the stored objects, has the API server dry-run each
+write, and changes nothing. Every harmed object is listed, with the accept lines to paste.
+
+Exits 1 if a CRD would be blocked, rejected or not ready.`,
+		Example: `  crd-manager plan -f new-release/crds --adopt IfUnclaimed
+  crd-manager plan --policy default`,
+		Args: cobra.NoArgs,
+		RunE: once.run,
+	}
+	once.addTo(cmd)
+	cmd.Flags().StringVar(&once.livePolicy, "policy", "", "a CRDPolicy in the cluster")
+	cmd.MarkFlagsOneRequired("filename", "policy-file", "policy")
+	cmd.MarkFlagsMutuallyExclusive("filename", "policy-file", "policy")
+	return cmd
+}

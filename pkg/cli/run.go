@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/controller"
+	"github.com/crd-manager/crd-manager/pkg/internal/policyfile"
+)
+
+func newRun(global *globalFlags) *cobra.Command {
+	var (
+		options    controller.Options
+		sources    sourceFlags
+		policyFile string
+		noDefault  bool
+	)
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the controller",
+		Long: `Run the controller. It installs or expands the CRDPolicy CRD, applies --policy-file or else
+creates the built-in policy, and then serves every policy whose spec.manager is its --name.
+
+Each flag can also be set by a variable, such as CRD_MANAGER_POLICY_FILE for --policy-file.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			options.Namespace, options.BundleDir, options.Distribution = sources.namespaceOrDefault(), sources.bundleDir, sources.givenDistribution()
+			options.Version = version()
+			if len(options.Name) > validation.DNS1123LabelMaxLength || len(validation.IsDNS1123Subdomain(options.Name)) > 0 {
+				return fmt.Errorf("--name %q: use at most 63 lower-case letters, digits, dashes and dots", options.Name)
+			}
+			if problems := validation.IsDNS1123Label(options.Namespace); len(problems) > 0 {
+				return fmt.Errorf("--namespace %q: %s", options.Namespace, strings.Join(problems, "; "))
+			}
+			if policyFile != "" {
+				options.Policies, err = policyfile.Read(cmd.Context(), policyFile, cmd.InOrStdin())
+			} else if !noDefault {
+				options.BuiltIn, err = policyfile.BuiltIn(cmd.Context())
+			}
+			if err != nil {
+				return err
+			}
+			clients, err := global.clients()
+			if err != nil {
+				return err
+			}
+			return controller.Run(cmd.Context(), clients, options)
+		},
+	}
+	flags := cmd.Flags()
+	sources.addTo(flags)
+	flags.StringVar(&options.Name, "name", v1alpha1.DefaultName, "this manager's name, as policies give it in spec.manager")
+	flags.StringVar(&policyFile, "policy-file", "", "CRDPolicies to apply at start, in place of the built-in one")
+	flags.BoolVar(&noDefault, "no-default-policy", false, "do not create the built-in policy")
+	flags.StringVar(&options.Revision, "revision", "", "revision to list in status.readyRevisions once it is Ready")
+	flags.BoolVar(&options.Suspend, "suspend", false, "keep reporting, but write to no policy's CRDs")
+	flags.StringVar(&options.Listen, "listen", ":8080", "address of /healthz, /readyz, /policies/{name} and /metrics")
+	flags.BoolVar(&options.LeaderElect, "leader-elect", true, "let only one replica work at a time")
+	return cmd
+}

@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-manager/crd-manager/pkg/gate"
+	"github.com/crd-manager/crd-manager/pkg/internal/prose"
+)
+
+// The kubelet reads no more of a termination log.
+const terminationLogLimit = 4096
+
+type waitFlags struct {
+	fields, files, policies []string
+	revision                string
+	timeout                 time.Duration
+	terminationLog          string
+}
+
+func newWait(global *globalFlags) *cobra.Command {
+	var f waitFlags
+	cmd := &cobra.Command{
+		Use:   "wait [CRD[/VERSION]...]",
+		Short: "Wait until CRDs are usable",
+		Long: `Wait until CRDs are usable, as an init container does for an operator. Naming CRDs and versions
+needs no RBAC role and no manager.
+
+Exits 0 when all is ready, 1 when the time is up, and 2 if there was no way to find out.`,
+		Example: `  crd-manager wait volumereplications.replication.storage.openshift.io/v1alpha1
+  crd-manager wait --field widgets.example.com:spec.size --timeout 0s
+  crd-manager wait -f config/crd/bases
+  crd-manager wait --policy default --timeout 5m`,
+		RunE: func(cmd *cobra.Command, crds []string) error {
+			err := f.wait(cmd, global, crds)
+			if err != nil {
+				f.writeTerminationLog(err)
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.fields, "field", nil, "CRD:PATH of a field that the live schema must have (repeatable)")
+	flags.StringArrayVarP(&f.files, "filename", "f", nil, "CRD file, folder or -, whose versions and fields the live CRDs must have (repeatable)")
+	flags.StringArrayVar(&f.policies, "policy", nil, "CRDPolicy that must be Ready (repeatable)")
+	flags.StringVar(&f.revision, "revision", "", "revision of the policy that must have reached Ready")
+	flags.DurationVar(&f.timeout, "timeout", 0, "give up after this long; 0s checks once (default: wait for ever)")
+	flags.StringVar(&f.terminationLog, "termination-log", "/dev/termination-log", "file that gets the reason for a failure, if it exists")
+	return cmd
+}
+
+func (f *waitFlags) wait(cmd *cobra.Command, global *globalFlags, crds []string) error {
+	requirements, err := f.requirements(crds, cmd.InOrStdin())
+	if err != nil {
+		return err
+	}
+	config, err := global.config()
+	if err != nil {
+		return err
+	}
+	g, err := gate.New(config, requirements...)
+	if err != nil {
+		return err
+	}
+
+	logrus.Infof("Waiting for %s", prose.Clip(g.String(), terminationLogLimit))
+	switch ctx := cmd.Context(); {
+	case !cmd.Flags().Changed("timeout"):
+		err = g.Wait(ctx)
+	case f.timeout == 0:
+		err = g.Check(ctx)
+	default:
+		ctx, cancel := context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("gave up after %s", f.timeout))
+		defer cancel()
+		err = g.Wait(ctx)
+	}
+	switch {
+	case err == nil:
+		logrus.Info("Ready")
+		return nil
+	case errors.Is(err, gate.ErrUnknown):
+		return err
+	}
+	return notReady{err}
+}
+
+func (f *waitFlags) requirements(crds []string, stdin io.Reader) (requirements []gate.Requirement, err error) {
+	switch {
+	case len(crds)+len(f.fields)+len(f.files)+len(f.policies) == 0:
+		return nil, errors.New("nothing to wait for: name a CRD, or pass --field, -f or --policy")
+	case f.revision != "" && len(f.policies) == 0:
+		return nil, errors.New("--revision needs --policy")
+	case f.timeout < 0:
+		return nil, errors.New("--timeout cannot be negative")
+	}
+	if requirements, err = crdRequirements(crds, f.fields); err != nil {
+		return nil, err
+	}
+	for _, policy := range f.policies {
+		requirements = append(requirements, gate.Policy(policy).AtRevision(f.revision))
+	}
+	if len(f.files) == 0 {
+		return requirements, nil
+	}
+	set, err := readCRDs(f.files, stdin)
+	if err != nil {
+		return nil, err
+	}
+	for _, crd := range set.CRDs {
+		requirements = append(requirements, gate.Manifests(&apiextv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: crd.Name}, Spec: *crd.Spec}))
+	}
+	return requirements, nil
+}
+
+// crdRequirements makes one requirement of all that is said about a CRD, so that its fields are
+// looked for at its versions.
+func crdRequirements(crds, fields []string) (requirements []gate.Requirement, err error) {
+	var names []string
+	versions, paths := map[string][]string{}, map[string][]string{}
+	note := func(crd string) string {
+		name, version, hasVersion := strings.Cut(crd, "/")
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+		if hasVersion && !slices.Contains(versions[name], version) {
+			versions[name] = append(versions[name], version)
+		}
+		return name
+	}
+	for _, crd := range crds {
+		note(crd)
+	}
+	for _, field := range fields {
+		crd, path, found := strings.Cut(field, ":")
+		if !found {
+			return nil, fmt.Errorf("--field %q: write CRD:PATH, as in widgets.example.com:spec.size", field)
+		}
+		name := note(crd)
+		paths[name] = append(paths[name], path)
+	}
+	for _, name := range names {
+		requirements = append(requirements, gate.CRD(name, versions[name]...).WithFields(paths[name]...))
+	}
+	return requirements, nil
+}
+
+// writeTerminationLog has "kubectl describe pod" show the reason. Outside a pod there is no such file.
+func (f *waitFlags) writeTerminationLog(reason error) {
+	file, err := os.OpenFile(f.terminationLog, os.O_WRONLY|os.O_TRUNC, 0)
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	_, _ = file.WriteString(prose.Clip(reason.Error(), terminationLogLimit)) // it goes to standard error too
+}

@@ -1,0 +1,105 @@
+package gate
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/cluster"
+)
+
+// Discovery cannot be watched, so a gate polls: one small request at a time, however much it
+// waits for. It takes a whole look only when that request shows a change.
+const (
+	eagerInterval = 100 * time.Millisecond
+	eagerPeriod   = 30 * time.Second
+	shutInterval  = 250 * time.Millisecond
+	openInterval  = time.Second
+	// In case a change slipped by, as it can between API servers.
+	relookInterval = time.Minute
+	probeTimeout   = 10 * time.Second
+)
+
+// probe is a request that shows whether something has changed. The zero probe is all of discovery.
+type probe struct{ crd, policy string }
+
+// fingerprint is empty if it could not be had, which counts as a change.
+func (g *Gate) fingerprint(ctx context.Context, p probe, last string) string {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	var object metav1.Object
+	var err error
+	switch {
+	case p.crd != "":
+		object, err = g.clients.Metadata.Resource(cluster.CRDResource).Get(ctx, p.crd, metav1.GetOptions{})
+	case p.policy != "":
+		object, err = g.clients.Policies.Get(ctx, p.policy, metav1.GetOptions{})
+	default:
+		tag, _ := g.clients.Served.Tag(ctx, last)
+		return tag
+	}
+	switch {
+	case err == nil:
+		return object.GetResourceVersion()
+	case apierrors.IsNotFound(err):
+		return "absent"
+	}
+	return ""
+}
+
+// follow hands each look to visit, until that returns false or ctx ends. Visit returns the probes
+// to follow besides the look's blockers.
+func (g *Gate) follow(ctx context.Context, visit func(*look) (also []probe, goOn bool)) {
+	var last *look
+	started, fingerprints := time.Now(), map[probe]string{}
+	for {
+		current := g.look(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		also, goOn := visit(current)
+		if !goOn {
+			return
+		}
+		// A look that found nothing new is paid for by waiting, which bounds the rate of requests.
+		pause := 1
+		if last != nil && slices.Equal(last.problems, current.problems) && time.Since(started) > eagerPeriod {
+			pause += current.requests
+		}
+		last = current
+
+		probes := slices.Concat(current.blockers, also)
+		if slices.ContainsFunc(current.problems, func(p Problem) bool { return !p.isConclusive() }) {
+			probes = nil // only another look can tell
+		}
+		tick, relook := time.Now(), time.Now().Add(relookInterval)
+		for turn := 0; ; turn, pause = turn+1, 1 {
+			select {
+			case <-ctx.Done():
+				return
+			case tick = <-time.After(time.Until(tick.Add(time.Duration(pause) * interval(current, started)))):
+			}
+			if len(probes) == 0 || tick.After(relook) {
+				break
+			}
+			next := probes[turn%len(probes)]
+			before := fingerprints[next]
+			if fingerprints[next] = g.fingerprint(ctx, next, before); fingerprints[next] == "" || fingerprints[next] != before {
+				break
+			}
+		}
+	}
+}
+
+func interval(current *look, started time.Time) time.Duration {
+	switch {
+	case len(current.problems) == 0:
+		return openInterval
+	case time.Since(started) < eagerPeriod:
+		return eagerInterval
+	}
+	return shutInterval
+}

@@ -1,0 +1,116 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/compat"
+	"github.com/crd-manager/crd-manager/pkg/internal/fieldpath"
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
+)
+
+// Past this many CRDs, listing all of the cluster's is cheaper than asking for each.
+const maxSingleGets = 16
+
+func (l *look) checkPolicy(ctx context.Context, need PolicyRequirement) {
+	subject, blocker := "policy/"+need.name, probe{policy: need.name}
+	l.requests++
+	policy, err := l.clients.Policies.Get(ctx, need.name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		l.report(Problem{subject, ReasonMissing, "the policy does not exist; is crd-manager installed?"}, blocker)
+		return
+	}
+	if l.failed(subject, err) {
+		return
+	}
+	status := policy.Status
+	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
+	// The status describes the manager's revision. An earlier one asks less of the CRDs.
+	isEarlier := need.revision != "" && need.revision != status.Revision
+	isReached := need.revision == "" || slices.Contains(status.ReadyRevisions, need.revision)
+	switch {
+	case !isReached:
+		l.report(Problem{subject, ReasonRevisionNotReached,
+			fmt.Sprintf("revision %s has not reached Ready (the status is of revision %s)", need.revision, cmp.Or(status.Revision, "none"))}, blocker)
+		l.reportEntries(status, blocker)
+	case ready == nil || need.revision == "" && status.ObservedGeneration != policy.Generation:
+		l.report(Problem{subject, ReasonNotReady, fmt.Sprintf("the manager %q has not judged this spec yet", policy.Spec.Manager)}, blocker)
+	case ready.Status != metav1.ConditionTrue && !isEarlier:
+		l.report(Problem{subject, ReasonNotReady, ready.Message}, blocker)
+		l.reportEntries(status, blocker)
+	default:
+		l.confirm(ctx, status.CRDs, blocker)
+	}
+}
+
+// reportEntries passes on why the policy's CRDs are not ready, or lack their source's fields.
+func (l *look) reportEntries(status v1alpha1.CRDPolicyStatus, blocker probe) {
+	for _, entry := range status.CRDs {
+		lacksFields := entry.Mode == v1alpha1.ModeManage && entry.State == v1alpha1.StateForeign && len(entry.Findings) > 0
+		if !entry.Optional && (!entry.Ready || lacksFields) {
+			l.report(Problem{entry.Name, ReasonNotReady, fmt.Sprintf("%s. %s", entry.State, entry.Message)}, blocker)
+		}
+	}
+}
+
+// confirm holds the status against the live API, since the manager may be down or behind.
+func (l *look) confirm(ctx context.Context, entries []v1alpha1.CRDStatus, policy probe) {
+	if len(entries) > maxSingleGets {
+		l.requests += len(entries) / maxSingleGets
+		_, err := l.clients.EachCRD(ctx, func(crd *metav1.PartialObjectMetadata) {
+			l.metadata[crd.Name] = metav1.ObjectMeta{UID: crd.UID, Generation: crd.Generation}
+		})
+		if l.failed("policy/"+policy.policy, err) {
+			return
+		}
+	}
+	before := len(l.problems)
+	for _, entry := range entries {
+		// Only an earlier revision gets here with a CRD that is not ready. One that was never
+		// served is new, and none of its business.
+		isNew := !entry.Ready && (entry.UID == "" || entry.Reason == v1alpha1.ReasonNameConflict)
+		if !entry.Optional && !isNew {
+			l.confirmEntry(ctx, entry)
+		}
+	}
+	if len(l.problems) > before {
+		l.blockers = append(l.blockers, policy)
+	}
+}
+
+func (l *look) confirmEntry(ctx context.Context, entry v1alpha1.CRDStatus) {
+	need := &crdNeed{name: entry.Name}
+	if entry.Ready {
+		need.versions = entry.Versions
+		for _, field := range entry.Fields {
+			if path, err := fieldpath.Parse(field); err == nil { // the manager has parsed it before
+				need.fields = append(need.fields, path)
+			}
+		}
+	}
+	isManaged := entry.Owned && entry.Mode == v1alpha1.ModeManage
+	if !l.isServed(ctx, entry.Name, need.versions) || !isManaged && len(need.fields) == 0 {
+		return
+	}
+	now, err := l.metadataOf(ctx, entry.Name)
+	if l.failed(entry.Name, err) || entry.Ready && generationOf(now) == (generation{entry.UID, entry.Generation}) {
+		return
+	}
+	// It has changed since it was judged. That is fine if it has all that the manager put there.
+	crd := l.withFields(ctx, need)
+	if crd == nil {
+		return
+	}
+	if record, found := marks.ReadRecord(&crd.ObjectMeta); isManaged && (!found || !compat.ElementsOf(&crd.Spec).Has(record.Elements...)) {
+		l.report(Problem{entry.Name, ReasonStale, "the CRD was overwritten, and crd-manager has not repaired it yet"}, probe{crd: entry.Name})
+		return
+	}
+	l.isInForce(ctx, crd)
+}

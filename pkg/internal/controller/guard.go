@@ -1,0 +1,53 @@
+package controller
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sirupsen/logrus"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	admissioninformers "k8s.io/client-go/informers/admissionregistration/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+)
+
+// guardWatch knows whether a delete guard is installed. A nil one knows of none.
+type guardWatch struct{ policies, bindings cache.SharedIndexInformer }
+
+// watchGuard returns once it knows, so that the first status does not have to be corrected.
+func watchGuard(ctx context.Context, kube kubernetes.Interface, changed func()) *guardWatch {
+	onlyGuards := func(options *metav1.ListOptions) { options.LabelSelector = v1alpha1.LabelGuard + "=true" }
+	client := kube.AdmissionregistrationV1()
+	_, err := client.ValidatingAdmissionPolicies().List(ctx, metav1.ListOptions{Limit: 1})
+	if err == nil {
+		_, err = client.ValidatingAdmissionPolicyBindings().List(ctx, metav1.ListOptions{Limit: 1})
+	}
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		logrus.WithError(err).Info("Cannot see delete guards, so protection is reported as Markers at most")
+		return nil
+	}
+	w := &guardWatch{
+		policies: admissioninformers.NewFilteredValidatingAdmissionPolicyInformer(kube, 0, nil, onlyGuards),
+		bindings: admissioninformers.NewFilteredValidatingAdmissionPolicyBindingInformer(kube, 0, nil, onlyGuards),
+	}
+	for _, informer := range []cache.SharedIndexInformer{w.policies, w.bindings} {
+		_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc: func(any) { changed() }, UpdateFunc: func(any, any) { changed() }, DeleteFunc: func(any) { changed() },
+		})
+		go informer.RunWithContext(ctx)
+	}
+	cache.WaitFor(ctx, "", w.policies.HasSyncedChecker(), w.bindings.HasSyncedChecker())
+	return w
+}
+
+func (w *guardWatch) inForce() bool {
+	return w != nil && slices.ContainsFunc(w.bindings.GetStore().List(), func(object any) bool {
+		binding := object.(*admissionv1.ValidatingAdmissionPolicyBinding)
+		_, bound, _ := w.policies.GetStore().GetByKey(binding.Spec.PolicyName)
+		return bound && slices.Contains(binding.Spec.ValidationActions, admissionv1.Deny)
+	})
+}

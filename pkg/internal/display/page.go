@@ -1,0 +1,63 @@
+// Package display shapes the commands' results: as text for people, and as the documents of -o json.
+package display
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+)
+
+type colour string
+
+const (
+	plain  colour = ""
+	bold   colour = "1"
+	red    colour = "31"
+	green  colour = "32"
+	yellow colour = "33"
+)
+
+// Page collects text, with colour only if it is bound for a terminal.
+type Page struct {
+	strings.Builder
+	coloured bool
+}
+
+// NewPage returns an empty page for out.
+func NewPage(out io.Writer) *Page {
+	return &Page{coloured: isTerminal(out) && os.Getenv("NO_COLOR") == ""}
+}
+
+func isTerminal(out io.Writer) bool {
+	file, isFile := out.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
+}
+
+func (p *Page) paint(c colour, text string) string {
+	if !p.coloured || c == plain {
+		return text
+	}
+	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
+}
+
+func (p *Page) line(format string, args ...any) { fmt.Fprintf(p, format+"\n", args...) }
+
+func stateColour(state v1alpha1.State, inTrouble bool) colour {
+	switch {
+	case inTrouble:
+		return red
+	case state == v1alpha1.StateCurrent:
+		return green
+	case state == v1alpha1.StateForeign:
+		return plain
+	}
+	return yellow
+}
+
+// oneLine folds text that a schema's author wrote, such as a CEL rule.
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

@@ -1,0 +1,125 @@
+package display
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/lease"
+)
+
+// Status is the result of the status command.
+type Status struct {
+	Policies []PolicyStatus `json:"policies"`
+}
+
+// PolicyStatus is one policy's status, and whether anyone keeps that up to date.
+type PolicyStatus struct {
+	Name      string `json:"name"`
+	Ready     bool   `json:"ready"`
+	Suspended bool   `json:"suspended"`
+	Manager   string `json:"manager"`
+	// ManagerAlive is null if the manager's lease may not be read.
+	ManagerAlive *bool `json:"managerAlive"`
+	// Warning says why the status may be out of date.
+	Warning string                   `json:"warning,omitempty"`
+	Status  v1alpha1.CRDPolicyStatus `json:"status"`
+}
+
+// NewPolicyStatus takes the pulse of the policy's manager, or the error in its place.
+func NewPolicyStatus(policy *v1alpha1.CRDPolicy, pulse lease.Pulse, pulseErr error) PolicyStatus {
+	isObserved := policy.Status.ObservedGeneration == policy.Generation
+	s := PolicyStatus{
+		Name: policy.Name, Suspended: policy.Spec.Suspend, Manager: policy.Spec.Manager, ManagerAlive: &pulse.Alive, Status: policy.Status,
+		Ready: isObserved && meta.IsStatusConditionTrue(policy.Status.Conditions, v1alpha1.ConditionReady),
+	}
+	switch servedBy := policy.Status.ServedBy; {
+	case servedBy == "":
+		s.Warning = fmt.Sprintf("No manager is alive for this policy: none with --name %s has served it.", policy.Spec.Manager)
+	case pulseErr != nil:
+		s.ManagerAlive, s.Warning = nil, fmt.Sprintf("Cannot tell whether a manager is alive: %v.", pulseErr)
+	case pulse.LastSeen.IsZero():
+		s.Warning = fmt.Sprintf("No manager is alive, unless %s runs with --leader-elect=false: it has no lease.", servedBy)
+	case !pulse.Alive:
+		s.Warning = fmt.Sprintf("No manager is alive: %s was last seen %s ago. This status may be out of date.", servedBy, duration.HumanDuration(time.Since(pulse.LastSeen)))
+	case !isObserved:
+		s.Warning = "The manager has not judged the latest spec yet."
+	}
+	return s
+}
+
+// Render writes a table for each policy.
+func (s Status) Render(p *Page) {
+	if len(s.Policies) == 0 {
+		p.line(`There is no CRDPolicy. "crd-manager run" creates the built-in one.`)
+	}
+	for i, policy := range s.Policies {
+		if i > 0 {
+			p.line("")
+		}
+		policy.render(p)
+	}
+}
+
+func (s PolicyStatus) render(p *Page) {
+	words := []string{p.paint(red, "not Ready")}
+	if s.Ready {
+		words[0] = p.paint(green, "Ready")
+	}
+	if meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.ConditionSynced) {
+		words = append(words, "Synced")
+	}
+	degraded := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.ConditionDegraded)
+	if degraded != nil && degraded.Status == metav1.ConditionTrue {
+		words = append(words, p.paint(red, "Degraded"))
+	}
+	if s.Suspended {
+		words = append(words, p.paint(yellow, "suspended"))
+	}
+	p.line("Policy %s: %s (manager %s, distribution %s)", p.paint(bold, s.Name), strings.Join(words, ", "),
+		cmp.Or(s.Status.ServedBy, s.Manager), cmp.Or(s.Status.Distribution, v1alpha1.DistributionUnknown))
+	if s.Warning != "" {
+		p.line("%s", p.paint(yellow, s.Warning))
+	}
+	if degraded != nil && (degraded.Reason == v1alpha1.ReasonSourceFailed || degraded.Reason == v1alpha1.ReasonRuleMatchesNothing) {
+		p.line("%s", p.paint(red, degraded.Message))
+	}
+	if len(s.Status.CRDs) > 0 {
+		p.line("")
+		s.renderCRDs(p)
+	}
+}
+
+func (s PolicyStatus) renderCRDs(p *Page) {
+	table := tabwriter.NewWriter(p, 0, 0, 3, ' ', 0)
+	_, _ = fmt.Fprintln(table, "CRD\tSTATE\tREADY\tVERSIONS\tPROTECTION\tOWNER")
+	var notes []string
+	for _, crd := range s.Status.CRDs {
+		state, ready := string(crd.State), map[bool]string{true: "yes", false: "no"}[crd.Ready]
+		if crd.Migration != nil {
+			state += fmt.Sprintf(" %d/%d", crd.Migration.Done, crd.Migration.Total)
+		}
+		if crd.Optional {
+			ready += " (optional)"
+		}
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", crd.Name, state, ready, cmp.Or(strings.Join(crd.Versions, ","), "any"), crd.Protection, cmp.Or(crd.Owner, "-"))
+		name := p.paint(stateColour(crd.State, crd.Degraded || !crd.Ready), crd.Name)
+		if crd.Message != "" {
+			notes = append(notes, name+": "+crd.Message)
+		}
+		if crd.RecreatedAt != nil {
+			notes = append(notes, fmt.Sprintf("%s: Recreated %s ago; the objects from before are gone.", name, duration.HumanDuration(time.Since(crd.RecreatedAt.Time))))
+		}
+	}
+	_ = table.Flush() // into memory
+	if len(notes) > 0 {
+		p.line("\n%s", strings.Join(notes, "\n"))
+	}
+}

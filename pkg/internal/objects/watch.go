@@ -1,0 +1,66 @@
+package objects
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// The longest that an API server lets a request run.
+const drainLimit = 65 * time.Second
+
+func (k *Kind) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	resource := k.storage
+	if len(k.served) == 0 {
+		return nil, errors.New("no version is served")
+	}
+	if !slices.Contains(k.served, resource.Version) {
+		resource.Version = k.served[0]
+	}
+	return k.clients.Metadata.Resource(resource).Watch(ctx, options)
+}
+
+// AwaitChange returns when an object may have changed since resourceVersion.
+func (k *Kind) AwaitChange(ctx context.Context, resourceVersion string) error {
+	events, err := k.watch(ctx, metav1.ListOptions{ResourceVersion: resourceVersion})
+	if err != nil {
+		return err
+	}
+	defer events.Stop()
+	select {
+	case <-events.ResultChan():
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// Drain is a watch opened ahead of a write to the CRD's spec. The API server ends it once it has
+// taken up the new spec and finished the requests that began under the old one.
+type Drain struct{ events watch.Interface }
+
+// OpenDrain returns a Drain that does not wait, if objects cannot be watched.
+func (k *Kind) OpenDrain(ctx context.Context) Drain {
+	// No object has this name, so nothing is sent.
+	events, err := k.watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=-", ResourceVersion: "0"})
+	if err != nil {
+		return Drain{watch.NewEmptyWatch()}
+	}
+	return Drain{events}
+}
+
+// Wait returns when the watch has ended.
+func (d Drain) Wait(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, drainLimit)
+	defer cancel()
+	select {
+	case <-d.events.ResultChan():
+	case <-ctx.Done():
+	}
+}
+
+// Close frees the watch.
+func (d Drain) Close() { d.events.Stop() }

@@ -1,0 +1,121 @@
+// Package served asks the API server what it serves now. None of its requests needs a role.
+package served
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+)
+
+const requestTimeout = 30 * time.Second
+
+// Client shares each request among the callers that wait for it, since many CRDs are in one group.
+type Client struct {
+	rest    rest.Interface
+	http    *http.Client
+	flights singleflight.Group
+}
+
+// New takes a REST client without a group, such as discovery's, and the HTTP client under it.
+func New(client rest.Interface, httpClient *http.Client) *Client {
+	return &Client{rest: client, http: httpClient}
+}
+
+// Tag returns a value that changes whenever anything in discovery does. While it is still last,
+// the answer has no body. It is empty if the server has no such value.
+func (c *Client) Tag(ctx context.Context, last string) (string, error) {
+	const aggregated = "application/json;g=apidiscovery.k8s.io;as=APIGroupDiscoveryList;v="
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.rest.Get().AbsPath("/apis").URL().String(), nil)
+	if err != nil {
+		return "", err
+	}
+	request.Header.Set("Accept", aggregated+"v2;profile=nopeer,"+aggregated+"v2,"+aggregated+"v2beta1,application/json")
+	if last != "" {
+		request.Header.Set("If-None-Match", last)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusNotModified {
+		return last, nil
+	}
+	return response.Header.Get("ETag"), nil
+}
+
+// get returns the zero T for a path that does not exist.
+func get[T any](ctx context.Context, c *Client, path string) (T, error) {
+	flight := c.flights.DoChan(path, func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+		defer cancel()
+		var into T
+		result := c.rest.Get().AbsPath(path).SetHeader("Accept", "application/json").Do(ctx)
+		switch err := result.Error(); {
+		case apierrors.IsNotFound(err):
+			return into, nil
+		case err != nil:
+			return into, err
+		}
+		body, _ := result.Raw()
+		err := json.Unmarshal(body, &into)
+		return into, err
+	})
+	select {
+	case result := <-flight:
+		return result.Val.(T), result.Err
+	case <-ctx.Done():
+		var none T
+		return none, ctx.Err()
+	}
+}
+
+// Resources is what one version of one group serves.
+type Resources []metav1.APIResource
+
+// Resources asks for that one group and version, so that no broken group can get in the way.
+func (c *Client) Resources(ctx context.Context, group, version string) (Resources, error) {
+	list, err := get[metav1.APIResourceList](ctx, c, "/apis/"+group+"/"+version)
+	return list.APIResources, err
+}
+
+// Lookup reports whether the resource is listed, and usable. One whose CRD is being deleted is
+// listed without the verb create.
+func (r Resources) Lookup(plural string) (listed, usable bool) {
+	i := slices.IndexFunc(r, func(resource metav1.APIResource) bool { return resource.Name == plural })
+	return i >= 0, i >= 0 && slices.Contains(r[i].Verbs, "create")
+}
+
+// GroupVersions returns the versions that any resource of the group is served at.
+func (c *Client) GroupVersions(ctx context.Context, group string) ([]string, error) {
+	found, err := get[metav1.APIGroup](ctx, c, "/apis/"+group)
+	var versions []string
+	for _, version := range found.Versions {
+		versions = append(versions, version.Version)
+	}
+	return versions, err
+}
+
+// Versions returns those of the candidates at which the named CRD is usable.
+func (c *Client) Versions(ctx context.Context, crd string, candidates []string) ([]string, error) {
+	plural, group, _ := strings.Cut(crd, ".")
+	var versions []string
+	for _, version := range candidates {
+		resources, err := c.Resources(ctx, group, version)
+		if err != nil {
+			return nil, err
+		}
+		if _, usable := resources.Lookup(plural); usable {
+			versions = append(versions, version)
+		}
+	}
+	return versions, nil
+}

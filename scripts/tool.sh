@@ -1,0 +1,99 @@
+#!/usr/bin/env bash
+# Prints where a development tool is, and installs it into the user's cache first if need be.
+#
+#   tool.sh controlplane [1.29|1.30|1.34|1.37]   a folder with etcd, kube-apiserver and kubectl
+#   tool.sh helm3 | helm4 | golangci-lint        one program
+#
+# conda-forge is used where micromamba is on the PATH. Otherwise the tool is built from the
+# modules pinned in scripts/controlplane, which needs nothing but Go.
+set -euo pipefail
+
+scripts=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+cache=${CRD_MANAGER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/crd-manager}
+lint_version=2.12.2
+
+say() { echo "$*" >&2; }
+has_conda() { command -v micromamba >/dev/null; }
+
+# cached NAME COMMAND... runs COMMAND with $dir set, unless an earlier run finished.
+cached() {
+  dir=$cache/$1
+  shift
+  [ -e "$dir/.complete" ] && return
+  rm -rf "$dir"
+  mkdir -p "$cache"
+  "$@" >&2
+  touch "$dir/.complete"
+}
+
+from_conda() {
+  say "Installing $* from conda-forge into $dir (once)..."
+  micromamba create --yes --quiet --prefix "$dir" --override-channels --channel conda-forge "$@"
+}
+
+pinned() { go -C "$scripts/controlplane" list -m -f '{{.Version}}' "$1"; }
+
+# build NAME PACKAGE [LDFLAGS]
+build() {
+  say "Building $1 from Go modules into $dir (once; kube-apiserver takes about 7 minutes on 2 cores)..."
+  CGO_ENABLED=0 go -C "$scripts/controlplane" build -ldflags "-s -w ${3:-}" -o "$dir/bin/$1" "$2"
+}
+
+build_controlplane() {
+  local version stamp=k8s.io/component-base/version
+  version=$(pinned k8s.io/kubernetes)
+  # Unstamped, the server reports v0.0.0 and clients refuse it.
+  local flags="-X $stamp.gitVersion=$version -X $stamp.gitMajor=1 -X $stamp.gitMinor=$(cut -d. -f2 <<<"$version")"
+  build etcd go.etcd.io/etcd/server/v3
+  build kube-apiserver k8s.io/kubernetes/cmd/kube-apiserver "$flags"
+  build kubectl k8s.io/kubernetes/cmd/kubectl "$flags"
+}
+
+go_install() {
+  say "Building $1 into $dir (once; a few minutes)..."
+  GOBIN=$dir/bin go install "$1"
+}
+
+controlplane() {
+  local minor=${1:-} release
+  if [ -z "$minor" ]; then
+    if [ -n "${KUBEBUILDER_ASSETS:-}" ]; then
+      echo "$KUBEBUILDER_ASSETS"
+      return
+    fi
+    if has_conda; then minor=1.34; else minor=1.37; fi
+  fi
+  case $minor in
+    1.29) release=1.29.4 ;;
+    1.30) release=1.30.3 ;;
+    1.34) release=1.34.3 ;;
+    1.37) release= ;;
+    *) say "tool.sh: no Kubernetes $minor; choose 1.29, 1.30, 1.34 or 1.37"; exit 2 ;;
+  esac
+  if [ -z "$release" ]; then
+    cached "kubernetes-$(pinned k8s.io/kubernetes)" build_controlplane
+  elif has_conda; then
+    cached "kubernetes-v$release" from_conda "kubernetes-server=$release" "kubernetes-client=$release" etcd
+  else
+    say "tool.sh: Kubernetes $minor comes from conda-forge; put micromamba on the PATH"
+    exit 2
+  fi
+  echo "$dir/bin"
+}
+
+case ${1:-} in
+  controlplane) controlplane "${2:-}" ;;
+  helm3)
+    if has_conda; then cached helm-v3.19.0 from_conda kubernetes-helm=3.19.0; else cached helm-v3.19.0-go go_install helm.sh/helm/v3/cmd/helm@v3.19.0; fi
+    echo "$dir/bin/helm"
+    ;;
+  helm4)
+    if has_conda; then cached helm-v4.2.0 from_conda kubernetes-helm=4.2.0; else cached "helm-$(pinned helm.sh/helm/v4)" build helm helm.sh/helm/v4/cmd/helm; fi
+    echo "$dir/bin/helm"
+    ;;
+  golangci-lint)
+    if has_conda; then cached "golangci-lint-v$lint_version" from_conda "golangci-lint=$lint_version"; else cached "golangci-lint-v$lint_version-go" go_install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version"; fi
+    echo "$dir/bin/golangci-lint"
+    ;;
+  *) say "usage: tool.sh controlplane [MINOR] | helm3 | helm4 | golangci-lint"; exit 2 ;;
+esac
