@@ -68,7 +68,7 @@ func Assess(t Target, o Observation, d Decision, served []string) Outcome {
 		}
 		out.Verdict = out.Troubled(state, v1alpha1.ReasonNameConflict, clash)
 	case len(unmet) > 0:
-		if !out.Degraded && out.State != v1alpha1.StatePending {
+		if !out.Degraded && out.State != v1alpha1.StatePending && out.State != v1alpha1.StateBlocked {
 			out.Reason = v1alpha1.ReasonRequirementNotMet
 		}
 		out.Message = strings.TrimSpace(fmt.Sprintf("The live CRD lacks %s. %s", prose.Few(unmet), out.Message))

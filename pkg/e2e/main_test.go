@@ -1,0 +1,74 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/testcluster"
+)
+
+var (
+	binary string
+	// sharedCluster serves the tests that keep to an API group and a manager of their own.
+	sharedCluster  func() (*testcluster.Cluster, error)
+	startedCluster *testcluster.Cluster
+)
+
+func TestMain(m *testing.M) {
+	code, err := runTests(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func runTests(m *testing.M) (int, error) {
+	dir, err := os.MkdirTemp("", "crd-manager-e2e-")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	if binary, err = testcluster.Build(dir, "crd-manager", ".", buildFlags...); err != nil {
+		return 0, err
+	}
+	sharedCluster = sync.OnceValues(func() (_ *testcluster.Cluster, err error) {
+		startedCluster, err = testcluster.Start(testcluster.Options{})
+		return startedCluster, err
+	})
+	code := m.Run()
+	if startedCluster != nil {
+		err = startedCluster.Stop()
+	}
+	return code, err
+}
+
+// upstream returns a path in the folder of real CRDs, or skips the test.
+func upstream(t *testing.T, parts ...string) string {
+	t.Helper()
+	root := os.Getenv("CRD_MANAGER_TEST_CRDS")
+	if root == "" {
+		t.Skip("needs real upstream CRDs: set CRD_MANAGER_TEST_CRDS to their folder")
+	}
+	path := filepath.Join(append([]string{root}, parts...)...)
+	_, err := os.Stat(path)
+	require.NoError(t, err)
+	return path
+}
+
+// setting reads a number by which a make target lengthens a test.
+func setting(t *testing.T, variable string, byDefault int) int {
+	t.Helper()
+	if os.Getenv(variable) == "" {
+		return byDefault
+	}
+	value, err := strconv.Atoi(os.Getenv(variable))
+	require.NoError(t, err, variable)
+	return value
+}
