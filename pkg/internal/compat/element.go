@@ -60,6 +60,10 @@ func servedElement(version string) Element { return element("served", version) }
 
 func subresourceElement(version, name string) Element { return element("subresource", version, name) }
 
+func fieldElement(version string, path fieldpath.Path) Element {
+	return element("field", version, string(path))
+}
+
 func enumElement(version string, path fieldpath.Path, value []byte) Element {
 	return element("enum", version, string(path), string(value))
 }
@@ -86,10 +90,35 @@ func versionElements(version *Version) []Element {
 func schemaElements(version string, at fieldpath.Path, schema *Schema) []Element {
 	var all []Element
 	fieldpath.Walk(schema, at, func(path fieldpath.Path, node *Schema) {
-		all = append(all, element("field", version, string(path)))
+		all = append(all, fieldElement(version, path))
 		for _, value := range node.Enum {
 			all = append(all, enumElement(version, path, value.Raw))
 		}
 	})
 	return all
+}
+
+// Regrow returns spec with those fields of donor put into one version that it once had, and lacks.
+func Regrow(spec *Spec, version string, donor *Schema, had Elements) *Spec {
+	return WithVersions(spec, func(v *Version) {
+		if v.Name != version || v.Schema == nil {
+			return
+		}
+		v.Schema = v.Schema.DeepCopy()
+		fieldpath.Edit(v.Schema.OpenAPIV3Schema, fieldpath.Root, func(path fieldpath.Path, node *Schema) {
+			given := fieldpath.Find(donor, path)
+			if given == nil || !sameShape(node, given) {
+				return
+			}
+			for name, property := range given.Properties {
+				if _, has := node.Properties[name]; has || !had.Has(fieldElement(version, path.Field(name))) {
+					continue
+				}
+				if node.Properties == nil {
+					node.Properties = map[string]Schema{}
+				}
+				node.Properties[name] = *property.DeepCopy()
+			}
+		})
+	})
 }

@@ -28,7 +28,7 @@ type Document struct {
 var (
 	// helmAction matches a template's actions, and not the literal braces that descriptions have.
 	helmAction  = regexp.MustCompile(`\{\{-?\s*(\$?\.(Values|Release|Chart|Files)\b|(if|range|with|include|template|tpl|toYaml)\s|end\s*-?\}\}|/\*)`)
-	errTemplate = errors.New(`this is an unrendered Helm template; pass it through "helm template" first`)
+	errTemplate = errors.New(`this looks like an unrendered Helm template; pass it through "helm template" first`)
 )
 
 // Documents visits the file's objects, with lists flattened and empty documents left out.
@@ -42,7 +42,7 @@ func (f File) Documents(visit func(Document) error) error {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil && helmAction.Match(f.Data):
-			return fmt.Errorf("%s: %w (%w)", origin, errTemplate, err)
+			return fmt.Errorf("%s: %w; %w", origin, err, errTemplate)
 		case err != nil:
 			return fmt.Errorf("%s: %w", origin, err)
 		}

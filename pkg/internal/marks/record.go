@@ -34,6 +34,8 @@ type Record struct {
 	Annotations []string `json:"annotations,omitempty"`
 	// CA is the digest of the CA bundle, if that came from a source.
 	CA compat.Element `json:"ca,omitempty"`
+	// Hidden are elements of ours that another writer removed, while a version waits to be dropped.
+	Hidden compat.Elements `json:"hidden,omitempty"`
 	// Elements are the parts of the spec that came from a source.
 	Elements compat.Elements `json:"-"`
 }
@@ -87,6 +89,9 @@ func Digest(spec *compat.Spec) string {
 	_ = json.NewEncoder(sum).Encode(spec) // it was decoded from JSON
 	return hex.EncodeToString(sum.Sum(nil)[:6])
 }
+
+// Ever returns all elements that are ours, hidden or not.
+func (r Record) Ever() compat.Elements { return compat.NewElements(r.Elements, r.Hidden) }
 
 // IsOlder reports whether the source was applied before the current one.
 func (r Record) IsOlder(digest string) bool {

@@ -73,10 +73,12 @@ func updated(t Target, o Observation, spec *compat.Spec) *CRD {
 	if specChanges || isGoal {
 		record = record.WithSource(t.Source.Digest())
 	}
+	wasOurs := record.Ever()
+	record.Hidden = hidden(t, o, wasOurs, spec)
 	if isGoal {
 		record.Elements = t.Source.Elements()
 	} else {
-		record.Elements = ourElements(t, o, record, spec)
+		record.Elements = ourElements(t, o, wasOurs, spec)
 	}
 	if ca := compat.CAElement(spec); ca == compat.CAElement(t.Source.Spec) {
 		record.CA = ca
@@ -92,10 +94,10 @@ func updated(t Target, o Observation, spec *compat.Spec) *CRD {
 }
 
 // ourElements returns the parts of spec that were ours, that the source has, or that this write adds.
-func ourElements(t Target, o Observation, record marks.Record, spec *compat.Spec) compat.Elements {
+func ourElements(t Target, o Observation, wasOurs compat.Elements, spec *compat.Spec) compat.Elements {
 	live, source := compat.ElementsOf(harm.Unfence(&o.Live.Spec)), t.Source.Elements()
 	return slices.DeleteFunc(compat.ElementsOf(harm.Unfence(spec)), func(e compat.Element) bool {
-		return live.Has(e) && !record.Elements.Has(e) && !source.Has(e)
+		return live.Has(e) && !wasOurs.Has(e) && !source.Has(e)
 	})
 }
 

@@ -25,7 +25,7 @@ func decideUpdate(t Target, o Observation, v Verdict) Decision {
 		Live: live, Goal: goal, StoredVersions: o.Live.Status.StoredVersions, Findings: comparison.Findings, Accepted: t.Accepted,
 	}}
 	findings := u.weigh()
-	expanded := comparison.Expanded
+	expanded := u.unhide(comparison.Expanded)
 	if o.RulesRefused && len(findings) > 0 {
 		expanded = compat.WithoutNewRules(live, expanded)
 	}
@@ -78,6 +78,9 @@ func (u update) weigh() []Finding {
 // contract takes the next step of the second half. A write makes a new generation, which has no
 // Progress, so each step that could lose a value follows an inspection of its own.
 func (u update) contract(findings []Finding) Decision {
+	if verdict, isHeld := u.heldByHidden(findings); isHeld {
+		return Decision{Verdict: verdict}
+	}
 	checks := u.Checks()
 	if len(checks) > 0 && !u.o.Inspected {
 		return u.inspect(checks)

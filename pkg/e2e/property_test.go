@@ -1,0 +1,229 @@
+package e2e
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/compat"
+	"github.com/crd-manager/crd-manager/pkg/internal/fieldpath"
+	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
+	"github.com/crd-manager/crd-manager/pkg/internal/harm"
+)
+
+// TestJudgementAgreesWithTheAPIServer runs generated changes over generated objects.
+// "make test-property" runs many more.
+func TestJudgementAgreesWithTheAPIServer(t *testing.T) {
+	t.Parallel()
+	const lanes = 4
+	first, cases := setting(t, "PROPERTY_SEED", 1), setting(t, "PROPERTY_CASES", 120)
+	for lane := range lanes {
+		t.Run(fmt.Sprint("lane ", lane), func(t *testing.T) {
+			trial := trial{world: shared(t), seen: map[string]int{}}
+			trial.install("test", trial.widget(size))
+			for seed := first + lane; seed < first+cases; seed += lanes {
+				trial.run(uint64(seed))
+			}
+			t.Log(trial.seen)
+			if cases >= 120 {
+				for _, verdict := range []string{"harmless", string(harm.LosesValue), string(harm.BecomesInvalid)} {
+					assert.Positive(t, trial.seen[verdict], "no object was %s, so that went untested", verdict)
+				}
+			}
+		})
+	}
+}
+
+type trial struct {
+	*world
+	stamps int
+	seen   map[string]int
+}
+
+func (p *trial) specOf(root *compat.Schema) *compat.Spec {
+	return fixture.Stored(fixture.New(p.widgets, fixture.VersionOf("v1", root)))
+}
+
+// try has the server judge a spec.
+func (p *trial) try(spec *compat.Spec) error {
+	crd := p.crd(p.widgets)
+	crd.Spec = *spec
+	_, err := p.CRDs.Update(p.ctx, crd, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+	require.True(p.t, err == nil || apierrors.IsInvalid(err), "%v", err)
+	return err
+}
+
+// serve returns once the spec is in force, which a defaulted field outside spec shows.
+func (p *trial) serve(spec *compat.Spec) {
+	p.stamps++
+	stamp := fmt.Sprint("s", p.stamps)
+	stamped := spec.DeepCopy()
+	compat.RootSchema(stamped, "v1").Properties["stamp"] = *fixture.Schema("{type: string, default: " + stamp + "}")
+	p.edit("test", p.widgets, func(crd *fixture.CRD) { crd.Spec = *stamped })
+	p.eventually(func(c *assert.CollectT) {
+		probe := p.object("probe", nil)
+		delete(probe.Object, "spec")
+		created, err := p.objects(p.widgets, "v1").Create(p.ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		require.NoError(c, err)
+		assert.Equal(c, stamp, created.Object["stamp"])
+	})
+}
+
+func (p *trial) object(name string, spec any) *unstructured.Unstructured {
+	object := fixture.Object(p.widgets, "v1", name, "")
+	object.Object["spec"] = spec
+	return object
+}
+
+func (p *trial) read(name string) *unstructured.Unstructured {
+	object, err := p.objects(p.widgets, "v1").Get(p.ctx, name, metav1.GetOptions{})
+	require.NoError(p.t, err)
+	delete(object.Object, "stamp")
+	return object
+}
+
+// validity asks by a create, since an update would be ratcheted.
+func (p *trial) validity(spec any) error {
+	object := p.object("probe", spec)
+	if spec == nil {
+		delete(object.Object, "spec")
+	}
+	_, err := p.objects(p.widgets, "v1").Create(p.ctx, object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return err
+}
+
+// plain keeps spec itself an ordinary field, so that an object without one is always valid.
+func plain(root *compat.Schema) *compat.Schema {
+	spec := root.Properties["spec"]
+	spec.Default, spec.Nullable = nil, false
+	root.Properties["spec"] = spec
+	return root
+}
+
+func (p *trial) run(seed uint64) {
+	random := fixture.NewRandom(seed)
+	var live, goal *compat.Spec
+	for live == nil || p.try(live) != nil {
+		live = p.specOf(plain(random.Schema()))
+	}
+	for goal == nil || p.try(goal) != nil {
+		goal = p.specOf(plain(random.Change(compat.RootSchema(live, "v1"))))
+	}
+	liveSpec := fieldpath.Find(compat.RootSchema(live, "v1"), "spec")
+	story := fmt.Sprintf("seed %d\nlive:\n%s\ngoal:\n%s", seed, fixture.YAML(liveSpec), fixture.YAML(fieldpath.Find(compat.RootSchema(goal, "v1"), "spec")))
+
+	p.serve(live)
+	stored := map[string]any{}
+	for i := 0; i < 30 && len(stored) < 6; i++ {
+		object := p.object(fmt.Sprintf("o-%d-%d", seed, i), random.Value(liveSpec))
+		if created, err := p.objects(p.widgets, "v1").Create(p.ctx, object, metav1.CreateOptions{}); err == nil {
+			stored[object.GetName()] = created.Object["spec"]
+		}
+	}
+
+	comparison := compat.Compare(live, goal)
+	expanded := comparison.Expanded
+	if err := p.try(expanded); err != nil && strings.Contains(err.Error(), "x-kubernetes-validations") {
+		expanded = compat.WithoutNewRules(live, expanded)
+	}
+	require.NoError(p.t, p.try(expanded), "the expanded spec is refused; %s", story)
+	p.serve(expanded)
+	change := harm.Change{Live: expanded, Goal: goal, StoredVersions: []string{"v1"}, Findings: compat.Compare(expanded, goal).Findings}
+	harms := map[string][]harm.Harm{}
+	for name, spec := range stored {
+		object := p.read(name)
+		require.Empty(p.t, lostValues(spec, object.Object["spec"], nil), "expanding changed %v; %s", spec, story)
+		require.NoError(p.t, p.validity(spec), "expanding made %v invalid; %s", spec, story)
+		stored[name] = object.Object["spec"]
+		for _, check := range change.Checks() {
+			judge, err := harm.NewJudge(check, nil)
+			require.NoError(p.t, err)
+			harms[name] = judge.Harms(p.ctx, object.Object)
+		}
+	}
+	fenced, err := harm.Fence(expanded, change.AtRisk(change.Checks(), false))
+	require.NoError(p.t, err)
+	require.NoError(p.t, p.try(fenced), "the fence is refused; %s", story)
+	require.True(p.t, compat.Equal(expanded, harm.Unfence(fenced)), story)
+
+	p.serve(goal)
+	for name, before := range stored {
+		after := p.read(name).Object["spec"]
+		lost := lostValues(before, after, fieldpath.Find(compat.RootSchema(expanded, "v1"), "spec"))
+		invalid := p.validity(after)
+		says := func(effect harm.Effect) bool {
+			return slices.ContainsFunc(harms[name], func(h harm.Harm) bool { return h.Effect == effect })
+		}
+		about := fmt.Sprintf("object %v became %v (%v); we said %v; %s", before, after, invalid, harms[name], story)
+		require.Equal(p.t, len(lost) > 0, says(harm.LosesValue), about)
+		require.Equal(p.t, invalid != nil, says(harm.BecomesInvalid), about)
+		for _, effect := range []harm.Effect{harm.LosesValue, harm.ChangesValue, harm.BecomesInvalid} {
+			if says(effect) {
+				p.seen[string(effect)]++
+			}
+		}
+		if len(harms[name]) == 0 {
+			p.seen["harmless"]++
+		}
+		require.NoError(p.t, p.objects(p.widgets, "v1").Delete(p.ctx, name, metav1.DeleteOptions{}))
+	}
+}
+
+// lostValues returns what before holds and after does not. Given the old schema, it lets a field
+// go that only held its default. It shares no code with the product's own comparison.
+func lostValues(before, after any, schema *compat.Schema) (lost []string) {
+	child := func(step fieldpath.Step) *compat.Schema { return fieldpath.Child(schema, step) }
+	switch before := before.(type) {
+	case map[string]any:
+		kept, isObject := after.(map[string]any)
+		if !isObject {
+			return []string{"."}
+		}
+		for key, value := range before {
+			node := child(fieldpath.Step{Name: key})
+			if node == nil {
+				node = child(fieldpath.Step{Kind: fieldpath.Values})
+			}
+			if _, isKept := kept[key]; isKept {
+				for _, path := range lostValues(value, kept[key], node) {
+					lost = append(lost, "."+key+path)
+				}
+			} else if node == nil || node.Default == nil || !reflect.DeepEqual(value, filledDefault(node)) {
+				lost = append(lost, "."+key)
+			}
+		}
+	case []any:
+		kept, isList := after.([]any)
+		if !isList || len(kept) != len(before) {
+			return []string{"[]"}
+		}
+		for i := range before {
+			lost = append(lost, lostValues(before[i], kept[i], child(fieldpath.Step{Kind: fieldpath.Items}))...)
+		}
+	default:
+		if !reflect.DeepEqual(before, after) {
+			return []string{fmt.Sprint("=", before)}
+		}
+	}
+	return lost
+}
+
+func filledDefault(schema *compat.Schema) any {
+	value := fixture.Content("value: " + string(schema.Default.Raw))["value"]
+	if object, isObject := value.(map[string]any); isObject {
+		for name, property := range schema.Properties {
+			if _, isSet := object[name]; !isSet && property.Default != nil {
+				object[name] = filledDefault(&property)
+			}
+		}
+	}
+	return value
+}

@@ -1,0 +1,250 @@
+package plan_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/compat"
+	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
+	"github.com/crd-manager/crd-manager/pkg/internal/harm"
+	"github.com/crd-manager/crd-manager/pkg/internal/manifest"
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
+	"github.com/crd-manager/crd-manager/pkg/internal/plan"
+)
+
+const (
+	widgets    = "widgets.example.com"
+	helmCharts = "helmcharts.helm.cattle.io"
+	a, b, c    = "a: {type: string},", "b: {type: string},", "c: {type: string},"
+)
+
+func target(crd *fixture.CRD) plan.Target {
+	return plan.Target{Name: crd.Name, Policy: "mine", Source: fixture.Source(crd), Distribution: v1alpha1.DistributionOther,
+		Rule: plan.Rule{Mode: v1alpha1.ModeManage, Adopt: v1alpha1.AdoptNever}}
+}
+
+func live(crd *fixture.CRD) *plan.CRD {
+	spec := fixture.Stored(crd)
+	return &plan.CRD{ObjectMeta: metav1.ObjectMeta{Name: crd.Name, UID: "uid"}, Spec: *spec,
+		Status: apiextv1.CustomResourceDefinitionStatus{StoredVersions: []string{compat.StorageVersion(spec)}}}
+}
+
+func TestWhoMayWrite(t *testing.T) {
+	type setUp func(*plan.Target, *plan.Observation)
+	var (
+		missing setUp = func(_ *plan.Target, o *plan.Observation) { o.Live = nil }
+		helm    setUp = func(_ *plan.Target, o *plan.Observation) {
+			o.Live.Annotations = map[string]string{"meta.helm.sh/release-name": "r"}
+		}
+		byK3s setUp = func(_ *plan.Target, o *plan.Observation) {
+			o.Live.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "k3s-supervisor@n"}}
+		}
+		recorded  setUp = func(_ *plan.Target, o *plan.Observation) { o.OwnedUID = "uid" }
+		peer      setUp = func(_ *plan.Target, o *plan.Observation) { o.Peer = "other" }
+		deleting  setUp = func(_ *plan.Target, o *plan.Observation) { o.Live.DeletionTimestamp = &metav1.Time{} }
+		suspend   setUp = func(t *plan.Target, _ *plan.Observation) { t.Suspend = true }
+		noSource  setUp = func(t *plan.Target, _ *plan.Observation) { t.Source = nil }
+		override  setUp = func(t *plan.Target, _ *plan.Observation) { t.OverrideDistribution = true }
+		protect   setUp = func(t *plan.Target, _ *plan.Observation) { t.Protect = v1alpha1.ProtectPrune }
+		theirName setUp = func(t *plan.Target, _ *plan.Observation) { t.Name = helmCharts }
+		onK3s     setUp = func(t *plan.Target, _ *plan.Observation) { t.Distribution = v1alpha1.DistributionK3s }
+		unknown   setUp = func(t *plan.Target, _ *plan.Observation) { t.Distribution = v1alpha1.DistributionUnknown }
+	)
+	label := func(policy string) setUp {
+		return func(_ *plan.Target, o *plan.Observation) {
+			o.Live.Labels = map[string]string{v1alpha1.LabelPolicy: policy}
+		}
+	}
+	adopt := func(adopt v1alpha1.Adopt) setUp { return func(t *plan.Target, _ *plan.Observation) { t.Adopt = adopt } }
+	mode := func(mode v1alpha1.Mode) setUp { return func(t *plan.Target, _ *plan.Observation) { t.Mode = mode } }
+	always, ifUnclaimed, required := adopt(v1alpha1.AdoptAlways), adopt(v1alpha1.AdoptIfUnclaimed), mode(v1alpha1.ModeRequire)
+
+	for _, test := range []struct {
+		name   string
+		setUp  []setUp
+		action plan.Action
+		state  v1alpha1.State
+	}{
+		{"missing", []setUp{missing}, plan.Create, "Pending"},
+		{"missing and required", []setUp{missing, required}, plan.Rest, "Missing"},
+		{"missing with no source", []setUp{missing, noSource}, plan.Rest, "Missing"},
+		{"missing, and another's to create", []setUp{missing, peer}, plan.Rest, "Missing"},
+		{"missing and suspended", []setUp{missing, suspend}, plan.Rest, "Missing"},
+		{"there before", nil, plan.Rest, "Foreign"},
+		{"labelled", []setUp{label("mine")}, plan.Expand, "Pending"},
+		{"labelled, with Helm's leftovers", []setUp{label("mine"), helm}, plan.Expand, "Pending"},
+		{"labelled and suspended", []setUp{label("mine"), suspend}, plan.Rest, "Blocked"},
+		{"labelled and terminating", []setUp{label("mine"), deleting}, plan.Rest, "Terminating"},
+		{"labelled, but only to be created", []setUp{label("mine"), mode(v1alpha1.ModeCreateOnly)}, plan.Mark, "Current"},
+		{"labelled, but only required", []setUp{label("mine"), required}, plan.Rest, "Foreign"},
+		{"label erased", []setUp{recorded}, plan.Expand, "Pending"},
+		{"label erased, and claimed since", []setUp{recorded, helm}, plan.Rest, "Foreign"},
+		{"unclaimed", []setUp{ifUnclaimed}, plan.Expand, "Pending"},
+		{"unclaimed and suspended", []setUp{ifUnclaimed, suspend}, plan.Rest, "Foreign"},
+		{"unclaimed with no source", []setUp{always, noSource}, plan.Rest, "Foreign"},
+		{"claimed", []setUp{ifUnclaimed, helm}, plan.Rest, "Foreign"},
+		{"claimed and taken", []setUp{always, helm}, plan.Expand, "Pending"},
+		{"claimed and protected", []setUp{required, helm, protect}, plan.Mark, "Foreign"},
+		{"a gone policy's", []setUp{ifUnclaimed, label("other")}, plan.Expand, "Pending"},
+		{"another policy's", []setUp{always, label("other"), peer, protect}, plan.Rest, "Foreign"},
+		{"any CRD that k3s wrote", []setUp{always, byK3s, protect}, plan.Rest, "Foreign"},
+		{"helmcharts elsewhere", []setUp{theirName, ifUnclaimed}, plan.Expand, "Pending"},
+		{"helmcharts on k3s", []setUp{theirName, onK3s, always, protect, label("mine")}, plan.Rest, "Foreign"},
+		{"helmcharts missing on k3s", []setUp{theirName, onK3s, missing}, plan.Rest, "Missing"},
+		{"helmcharts on an unknown distribution", []setUp{theirName, unknown, missing}, plan.Rest, "Missing"},
+		{"helmcharts that k3s wrote over our label", []setUp{theirName, byK3s, label("mine")}, plan.Rest, "Foreign"},
+		{"helmcharts overridden", []setUp{theirName, onK3s, override, byK3s, ifUnclaimed}, plan.Expand, "Pending"},
+		{"helmcharts overridden, but not adopted", []setUp{theirName, onK3s, override, byK3s}, plan.Rest, "Foreign"},
+	} {
+		wanted, seen := target(fixture.Simple(widgets, a+b)), plan.Observation{Live: live(fixture.Simple(widgets, a))}
+		for _, apply := range test.setUp {
+			apply(&wanted, &seen)
+		}
+		decision := plan.Decide(wanted, seen)
+		assert.Equal(t, test.action, decision.Action, test.name)
+		assert.Equal(t, test.state, decision.State, test.name)
+	}
+}
+
+// story takes one CRD through releases, with each decision taken as carried out.
+type story struct {
+	t    *testing.T
+	seen plan.Observation
+	// harm is what each inspection finds.
+	harm harm.Report
+}
+
+func newStory(t *testing.T, first *fixture.CRD) *story {
+	s := &story{t: t, seen: plan.Observation{Live: live(first)}}
+	s.seen.Live.Labels = map[string]string{v1alpha1.LabelPolicy: "mine"}
+	s.release(target(first), v1alpha1.StateCurrent, plan.Mark)
+	return s
+}
+
+func (s *story) release(wanted plan.Target, state v1alpha1.State, actions ...plan.Action) {
+	s.t.Helper()
+	s.seen.Progress = plan.Progress{}
+	var taken []plan.Action
+	for {
+		decision := plan.Decide(wanted, s.seen)
+		stored := &s.seen.Live.Status.StoredVersions
+		switch decision.Action {
+		case plan.Rest:
+			assert.Equal(s.t, actions, taken)
+			assert.Equal(s.t, state, decision.State)
+			return
+		case plan.Inspect:
+			s.seen.Inspected, s.seen.Harm = true, s.harm
+		case plan.Migrate:
+			*stored, s.seen.Progress = []string{compat.StorageVersion(&s.seen.Live.Spec)}, plan.Progress{}
+		case plan.Mend:
+			s.seen.Mended = true
+		default:
+			if storage := compat.StorageVersion(&decision.Desired.Spec); storage != compat.StorageVersion(&s.seen.Live.Spec) {
+				decision.Desired.Status.StoredVersions = append(*stored, storage)
+			}
+			s.seen.Live, s.seen.Progress = decision.Desired, plan.Progress{}
+		}
+		taken = append(taken, decision.Action)
+		require.Less(s.t, len(taken), 20, "%v", taken)
+	}
+}
+
+func TestThreeReleasesAndBack(t *testing.T) {
+	one, two, three := fixture.Simple(widgets, a), fixture.Simple(widgets, a+b), fixture.Simple(widgets, b+c)
+	s := newStory(t, one)
+	s.release(target(one), v1alpha1.StateCurrent)
+	s.release(target(two), v1alpha1.StateCurrent, plan.Expand)
+
+	s.harm = harm.Report{"FieldRemoved:spec.a": {Effect: harm.LosesValue, Count: 1}}
+	s.release(target(three), v1alpha1.StateBlocked, plan.Expand, plan.Inspect)
+	s.release(target(two), v1alpha1.StateAhead)
+	s.harm = nil
+	s.release(target(three), v1alpha1.StateCurrent, plan.Inspect, plan.Fence, plan.Inspect, plan.Contract)
+	s.release(target(one), v1alpha1.StateAhead, plan.Expand)
+	s.release(target(three), v1alpha1.StateCurrent, plan.Inspect, plan.Fence, plan.Inspect, plan.Contract)
+}
+
+func TestWhatOthersAddedStays(t *testing.T) {
+	s := newStory(t, fixture.Simple(widgets, a+b))
+	s.seen.Live.Spec = *fixture.Stored(fixture.Simple(widgets, a+b+c))
+	next := target(fixture.Simple(widgets, a))
+	s.release(next, v1alpha1.StateAhead)
+
+	// Accepting their field leaves only ours to be inspected.
+	next.Accepted = compat.Accepted{{Kind: compat.FieldRemoved, Subject: "spec.c"}}
+	s.release(next, v1alpha1.StateCurrent, plan.Inspect, plan.Fence, plan.Inspect, plan.Contract)
+}
+
+func TestTighteningNeedsNoFence(t *testing.T) {
+	s := newStory(t, fixture.Simple(widgets, a))
+	s.release(target(fixture.Simple(widgets, "a: {type: string, maxLength: 3}")), v1alpha1.StateCurrent, plan.Inspect, plan.Contract)
+}
+
+func TestDroppingAStoredVersion(t *testing.T) {
+	s := newStory(t, fixture.Simple(widgets, a+b))
+	s.release(target(fixture.New(widgets, fixture.Version("v2", a))), v1alpha1.StateCurrent,
+		plan.Expand, plan.Inspect, plan.Fence, plan.Inspect, plan.MoveStorage, plan.Inspect, plan.Migrate,
+		plan.Inspect, plan.Contract, plan.Inspect, plan.Mend, plan.DropVersions)
+}
+
+func TestSourceMarksFollowTheSource(t *testing.T) {
+	one, two := fixture.Simple(widgets, a), fixture.Simple(widgets, a+b)
+	one.Annotations, two.Annotations = map[string]string{"version": "1", "old": "x"}, map[string]string{"version": "2"}
+	s := newStory(t, one)
+	s.seen.Live.Annotations["theirs"] = "y"
+	s.release(target(two), v1alpha1.StateCurrent, plan.Expand)
+	assert.NotContains(t, s.seen.Live.Annotations, "old")
+	s.release(target(one), v1alpha1.StateAhead, plan.Mark)
+	assert.Subset(t, s.seen.Live.Annotations, map[string]string{"version": "2", "theirs": "y"})
+}
+
+func TestOtherRevisionsAreWithdrawnOnlyWhenTheyMayLackFields(t *testing.T) {
+	one, two := fixture.Simple(widgets, a), fixture.Simple(widgets, a+b)
+	s := newStory(t, one)
+	s.seen.OwnedUID = "uid"
+	assert.False(t, plan.Decide(target(two), s.seen).Withdraws, "expanding")
+	s.release(target(two), v1alpha1.StateCurrent, plan.Expand)
+	s.seen.Record, _ = marks.ReadRecord(&s.seen.Live.ObjectMeta)
+
+	s.seen.Live.Spec = *fixture.Stored(one)
+	assert.False(t, plan.Decide(target(two), s.seen).Withdraws, "repairing all that was lost")
+	assert.True(t, plan.Decide(target(one), s.seen).Withdraws, "an overwrite took the newer field")
+	s.seen.Live = nil
+	assert.True(t, plan.Decide(target(one), s.seen).Withdraws, "recreating from the older source")
+	assert.False(t, plan.Decide(target(one), plan.Observation{}).Withdraws, "creating a new CRD")
+}
+
+func TestLaterRulesOverrideFieldByField(t *testing.T) {
+	yes := true
+	policy := &v1alpha1.CRDPolicy{Spec: v1alpha1.CRDPolicySpec{Rules: []v1alpha1.Rule{
+		{Name: "*", Adopt: v1alpha1.AdoptAlways, Optional: &yes, Versions: []string{"v1"}},
+		{Name: "w?dgets.*", Adopt: v1alpha1.AdoptIfUnclaimed, Versions: []string{}},
+		{Name: "ignored.example.com", Mode: v1alpha1.ModeIgnore},
+		{Name: "*.other.com", Mode: v1alpha1.ModeRequire},
+		{Name: "*.example.com", Protect: v1alpha1.ProtectPrune},
+		{Name: "*.typo.com"},
+	}}}
+	targets, unmatched, err := plan.Targets(plan.Input{
+		Policy: policy, CRDs: []*manifest.CRD{fixture.Source(fixture.Simple(widgets, a))}, InCluster: []string{"a.other.com", "a.typo.com", "a.example.com"},
+	})
+	require.NoError(t, err)
+	require.Len(t, targets, 2)
+	assert.Equal(t, "a.other.com", targets[0].Name)
+	assert.Equal(t, plan.Rule{Mode: "Manage", Adopt: "IfUnclaimed", Protect: "Prune", Optional: true, Versions: []string{}}, targets[1].Rule)
+	assert.Equal(t, policy.Spec.Rules[5:], unmatched)
+}
+
+func TestDetectDistribution(t *testing.T) {
+	for version, want := range map[string]v1alpha1.Distribution{
+		"v1.34.3+k3s1": "k3s", "v1.34.3-rc1+k3s2": "k3s", "v1.34.3+rke2r1": "rke2", "v1.21.4-rke2r2": "rke2",
+		"v1.34.3": "other", "v1.28.3-rke1": "other", "v1.30.1-eks-1552ad0": "other", "": "unknown",
+	} {
+		assert.Equal(t, want, plan.DetectDistribution(version), version)
+	}
+}
