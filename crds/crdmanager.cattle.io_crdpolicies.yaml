@@ -334,6 +334,24 @@ spec:
                         judged.
                       format: int64
                       type: integer
+                    lastReady:
+                      description: |-
+                        LastReady is what the CRD served when it was last ready, if it is not ready now. The gates
+                        of earlier revisions check this.
+                      properties:
+                        fields:
+                          description: Fields must exist in the live schema.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        versions:
+                          description: Versions must be served. None means any.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      type: object
                     message:
                       description: Message is the cause and the next step, for people.
                       type: string

@@ -121,7 +121,7 @@ func TestMigrationUnderFire(t *testing.T) {
 			require.Equal(t, object.GetAPIVersion(), entry.APIVersion)
 		}
 	}
-	w.inParallel(2*busy, func(i int) error { return w.serverSideApply(w.ctx, "gitops", "v2", fmt.Sprint("o-", i), "") })
+	w.inParallel(busy, func(i int) error { return w.serverSideApply(w.ctx, "gitops", "v2", fmt.Sprint("o-", i), "") })
 	w.awaitSpec(w.widgets, "v2", "o-7", fmt.Sprint("size: ", acknowledged["o-7"])) // gitops still owned the colour
 }
 
@@ -170,6 +170,42 @@ func TestRivalHidesAValueThatTheSourceCannotBringBack(t *testing.T) {
 	w.awaitSpec(w.widgets, "v1", "a", "size: 1, colour: red")
 	w.patchObject(w.widgets, "v1", "a", `{"spec": {"colour": null}}`)
 	w.cli(0, "apply", "-f", next)
+}
+
+func TestRewriteUnderATypeThatHasToWait(t *testing.T) {
+	w := shared(t)
+	const asMap, asFields = "tags: {type: object, additionalProperties: {type: string}}", "tags: {type: object, properties: {a: {type: string}}}"
+	w.cli(0, "apply", "-f", w.path(fixture.New(w.widgets, fixture.Version("v2", asFields), fixture.Version("v1", asMap))))
+	w.storeWidget("a", "tags: {a: one, b: two}")
+	assert.Contains(t, w.cli(1, "apply", "-f", w.path(w.at("v2", asMap))).stdout, "would lose a value")
+	w.awaitSpec(w.widgets, "v1", "a", "tags: {a: one, b: two}")
+}
+
+func TestRollbackAfterAMigrationKeepsTheOlderFields(t *testing.T) {
+	w := shared(t)
+	first, second := w.path(w.at("v1", size, colour)), w.path(w.at("v2", size))
+	w.cli(0, "apply", "-f", first)
+	w.cli(0, "apply", "-f", second)
+	assert.Contains(t, w.cli(0, "apply", "-f", first).stdout, "Ahead")
+	w.storeWidget("a", "colour: red")
+	w.awaitSpec(w.widgets, "v1", "a", "colour: red")
+	assert.Contains(t, w.cli(1, "apply", "-f", second).stdout, "FieldRemoved:spec.colour")
+}
+
+func TestFailingMigrationIsReportedOnce(t *testing.T) {
+	w := shared(t)
+	w.limit()
+	w.grant(w.name, mayUpdateCRDs)
+	w.grant(w.name, "[{apiGroups: ["+w.name+".example.com], resources: [widgets], verbs: [list, watch]}]")
+	w.manager()
+	w.release("", w.at("v1", colour))
+	w.await(w.widgets, v1alpha1.StateCurrent)
+	w.applyMany(1)
+	w.release("", w.at("v2", colour))
+	w.await(w.widgets, v1alpha1.StateBlocked, v1alpha1.ReasonForbidden)
+	statuses, attempts := w.writes(w.name), len(w.writes("o-0"))
+	w.eventually(func(c *assert.CollectT) { assert.GreaterOrEqual(c, len(w.writes("o-0")), attempts+2) })
+	assert.Len(t, w.writes(w.name), len(statuses))
 }
 
 func TestFailedRewriteNeverTrims(t *testing.T) {

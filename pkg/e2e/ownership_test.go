@@ -170,7 +170,7 @@ func TestTwoPoliciesDoNotFight(t *testing.T) {
 
 func TestTwoManagersDoNotFight(t *testing.T) {
 	w := shared(t)
-	w.manager()
+	manager := w.manager()
 	w.release(`{name: "*", adopt: Always}`, w.widget(size))
 	w.await(w.widgets, v1alpha1.StateCurrent)
 	rivalSource := fmt.Sprintf(`sources: [{directory: %s}], rules: [{name: "*", adopt: Always}]`, w.folder(w.widget(size, colour)))
@@ -181,12 +181,20 @@ func TestTwoManagersDoNotFight(t *testing.T) {
 	w.setPolicy(other, "manager: "+other+", "+rivalSource)
 	w.awaitEntry(other, w.widgets, v1alpha1.StateForeign, v1alpha1.ReasonClaimed)
 
+	t.Log("an erased label does not hand the CRD over, even while its manager is down")
+	require.Zero(t, manager.Stop())
+	w.replace("old-operator", w.widget(size))
+	w.heartbeats(2)
+	assert.Len(t, w.writes(w.widgets), 1)
+	w.manager()
+	w.eventually(func(c *assert.CollectT) { assert.Equal(c, w.name, w.crd(w.widgets).Labels[v1alpha1.LabelPolicy]) })
+
 	t.Log("one of the same name in another namespace, with its own idea of the policy")
 	w.createNamespace(other)
 	namesake := w.manager("--namespace", other, "--policy-file", w.file("policy.yaml", policyYAML(w.name, rivalSource)))
 	w.awaitOutput(namesake, "Standing down")
 	w.heartbeats(4)
-	assert.Len(t, w.writes(w.widgets), 1)
+	assert.Len(t, w.writes(w.widgets), 2)
 	assert.Equal(t, w.name+"/"+w.name, w.awaitPolicy(w.name, func(*assert.CollectT, v1alpha1.CRDPolicyStatus) {}).ServedBy)
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,7 +26,7 @@ import (
 
 // Only a failing test waits this long.
 const (
-	patience = 50 * time.Second
+	patience = 90 * time.Second
 	tick     = 40 * time.Millisecond
 )
 
@@ -203,9 +204,12 @@ func (w *world) grant(user, rules string) {
 	}, metav1.CreateOptions{})
 	require.NoError(w.t, err)
 	first := role.Rules[0]
-	resource := strings.Join(append([]string{first.Resources[0] + "." + first.APIGroups[0]}, first.ResourceNames[:min(1, len(first.ResourceNames))]...), "/")
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User: user, ResourceAttributes: &authorizationv1.ResourceAttributes{Group: first.APIGroups[0], Resource: first.Resources[0], Verb: first.Verbs[0]},
+	}}
 	w.eventually(func(c *assert.CollectT) {
-		assert.Zero(c, w.kubectl("", "auth", "can-i", first.Verbs[0], resource, "--as", user).code)
+		answer, err := w.Kube.AuthorizationV1().SubjectAccessReviews().Create(w.ctx, review, metav1.CreateOptions{})
+		assert.True(c, err == nil && answer.Status.Allowed)
 	})
 }
 

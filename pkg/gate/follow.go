@@ -66,7 +66,9 @@ func (g *Gate) follow(ctx context.Context, visit func(*look) (also []probe, goOn
 		}
 		// A look that found nothing new is paid for by waiting, which bounds the rate of requests.
 		pause := 1
-		if last != nil && slices.Equal(last.problems, current.problems) && time.Since(started) > eagerPeriod {
+		if last == nil || !slices.Equal(last.problems, current.problems) {
+			clear(fingerprints) // discovery may return to just what it was
+		} else if time.Since(started) > eagerPeriod {
 			pause += current.requests
 		}
 		last = current

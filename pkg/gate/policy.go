@@ -73,10 +73,9 @@ func (l *look) confirm(ctx context.Context, entries []v1alpha1.CRDStatus, policy
 	}
 	before := len(l.problems)
 	for _, entry := range entries {
-		// Only an earlier revision gets here with a CRD that is not ready. One that was never
-		// served is new, and none of its business.
-		isNew := !entry.Ready && (entry.UID == "" || entry.Reason == v1alpha1.ReasonNameConflict)
-		if !entry.Optional && !isNew {
+		// Only an earlier revision gets here with a CRD that is not ready. One that never was
+		// is new, and none of its business.
+		if !entry.Optional && (entry.Ready || entry.LastReady != nil) {
 			l.confirmEntry(ctx, entry)
 		}
 	}
@@ -86,13 +85,14 @@ func (l *look) confirm(ctx context.Context, entries []v1alpha1.CRDStatus, policy
 }
 
 func (l *look) confirmEntry(ctx context.Context, entry v1alpha1.CRDStatus) {
-	need := &crdNeed{name: entry.Name}
-	if entry.Ready {
-		need.versions = entry.Versions
-		for _, field := range entry.Fields {
-			if path, err := fieldpath.Parse(field); err == nil { // the manager has parsed it before
-				need.fields = append(need.fields, path)
-			}
+	needs := v1alpha1.Needs{Versions: entry.Versions, Fields: entry.Fields}
+	if !entry.Ready {
+		needs = *entry.LastReady
+	}
+	need := &crdNeed{name: entry.Name, versions: needs.Versions}
+	for _, field := range needs.Fields {
+		if path, err := fieldpath.Parse(field); err == nil { // the manager has parsed it before
+			need.fields = append(need.fields, path)
 		}
 	}
 	isManaged := entry.Owned && entry.Mode == v1alpha1.ModeManage

@@ -98,8 +98,8 @@ func schemaElements(version string, at fieldpath.Path, schema *Schema) []Element
 	return all
 }
 
-// Regrow returns spec with those fields of donor put into one version that it once had, and lacks.
-func Regrow(spec *Spec, version string, donor *Schema, had Elements) *Spec {
+// Graft returns spec with the fields of donor that one version lacks, as far as they are wanted.
+func Graft(spec *Spec, version string, donor *Schema, wanted func(...Element) bool) *Spec {
 	return WithVersions(spec, func(v *Version) {
 		if v.Name != version || v.Schema == nil {
 			return
@@ -107,11 +107,11 @@ func Regrow(spec *Spec, version string, donor *Schema, had Elements) *Spec {
 		v.Schema = v.Schema.DeepCopy()
 		fieldpath.Edit(v.Schema.OpenAPIV3Schema, fieldpath.Root, func(path fieldpath.Path, node *Schema) {
 			given := fieldpath.Find(donor, path)
-			if given == nil || !sameShape(node, given) {
+			if given == nil || !sameShape(node, given) || fieldpath.Preserves(node) || node.AdditionalProperties != nil {
 				return
 			}
 			for name, property := range given.Properties {
-				if _, has := node.Properties[name]; has || !had.Has(fieldElement(version, path.Field(name))) {
+				if _, has := node.Properties[name]; has || path == fieldpath.Root && fieldpath.IsMeta(name) || !wanted(fieldElement(version, path.Field(name))) {
 					continue
 				}
 				if node.Properties == nil {

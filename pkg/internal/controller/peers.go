@@ -45,9 +45,12 @@ func (t *term) wantsOf(policy *v1alpha1.CRDPolicy) (*wants, error) {
 	return t.servedPolicy(policy).load(policy)
 }
 
-// holder returns the other policy that the CRD's label names, if that exists and still lists it.
+// holder returns the other policy that has the CRD, by its label or its UID, if that exists and still lists it.
 func (t *term) holder(ctx context.Context, self string, live *plan.CRD) (string, error) {
 	name := live.Labels[v1alpha1.LabelPolicy]
+	if name == "" {
+		name = plan.RecordedOwner(t.allPolicies(), self, live)
+	}
 	if name == "" || name == self {
 		return "", nil
 	}

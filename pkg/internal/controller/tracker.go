@@ -33,6 +33,8 @@ type tracker struct {
 	outcome *plan.Outcome
 	// busySince is set while the outcome is about to be replaced.
 	busySince time.Time
+	// rewritten is how far a rewrite has come under the outcome's generation of the CRD.
+	rewritten int
 }
 
 func newTracker(ctx context.Context, target plan.Target, changed func()) *tracker {
@@ -152,8 +154,13 @@ func (t *tracker) retarget(target plan.Target) {
 // working publishes the progress of a pass over objects.
 func (t *tracker) working(ctx context.Context, outcome plan.Outcome, action plan.Action, done, total int) {
 	t.mutex.Lock()
-	if ctx.Err() == nil {
+	// A Blocked update is tried again and again. That is news only once it gets further.
+	last := t.outcome
+	isRetry := last != nil && last.State == v1alpha1.StateBlocked && last.Degraded && last.Generation == outcome.Generation &&
+		(action == plan.Inspect || done <= t.rewritten)
+	if ctx.Err() == nil && !isRetry {
 		if action != plan.Inspect && total > 0 {
+			t.rewritten = done
 			outcome.Migration, t.busySince = &v1alpha1.Migration{Done: done, Total: total}, time.Time{}
 		}
 		t.outcome = &outcome

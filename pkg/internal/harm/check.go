@@ -91,11 +91,12 @@ func (c Change) Checks() []Check {
 			check.outcomes = append(check.outcomes, outcome{schema: compat.RootSchema(c.Goal, version), findings: own})
 		}
 		if move := c.moveOf(version); move != nil && version != storage && !compat.HasWebhook(c.Live) && !c.Accepted.Has(*move) {
-			into := compat.RootSchema(c.Goal, storage)
-			differences := compat.CompareSchemas(check.live, into)
-			isDropped := compat.FindVersion(c.Goal, version) == nil
-			if isDropped && len(differences) > 0 || slices.ContainsFunc(differences, func(f compat.Finding) bool { return f.Kind.Prunes() || f.Kind == compat.NullableRemoved }) {
-				check.outcomes = append(check.outcomes, outcome{schema: into, findings: differences, move: move, into: storage, staysServed: !isDropped})
+			check.addMove(move, storage, compat.RootSchema(c.Goal, storage), compat.FindVersion(c.Goal, version) != nil)
+			// Objects are rewritten before the contraction, under types that have had to wait.
+			if c.NeedsMigration() && slices.ContainsFunc(c.findingsIn(storage), func(f compat.Finding) bool {
+				return f.Kind == compat.TypeChanged || f.Kind == compat.FieldTyped
+			}) {
+				check.addMove(move, storage, compat.RootSchema(c.Live, storage), true)
 			}
 		}
 		if len(check.outcomes) > 0 || askWebhook && version == storage {
@@ -112,6 +113,15 @@ func (c Change) Checks() []Check {
 		checks = append(checks, Check{Version: version, Glance: true})
 	}
 	return checks
+}
+
+func (c *Check) addMove(move *compat.Finding, into string, schema *compat.Schema, staysServed bool) {
+	differences := compat.CompareSchemas(c.live, schema)
+	if slices.ContainsFunc(differences, func(f compat.Finding) bool {
+		return !staysServed || f.Kind.Prunes() || f.Kind == compat.NullableRemoved
+	}) {
+		c.outcomes = append(c.outcomes, outcome{schema: schema, findings: differences, move: move, into: into, staysServed: staysServed})
+	}
 }
 
 // moveOf returns the finding by which objects stored at a version come to be stored at the goal's.

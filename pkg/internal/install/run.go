@@ -31,6 +31,7 @@ type run struct {
 	stored     *plan.CRD
 	inspection objects.Inspection
 	inspecting time.Duration
+	rehearsed  bool
 	fenced     bool
 	renamed    bool
 	// unkept is the action whose write the server changed.
@@ -107,10 +108,11 @@ func (r *run) act(ctx context.Context, decision plan.Decision) error {
 	if r.isUndone() && time.Now().Before(r.contest.nextRepair()) {
 		return errContested
 	}
-	if decision.Rehearsal != nil {
+	if decision.Rehearsal != nil && !r.rehearsed {
 		if _, err := r.send(ctx, plan.Contract, decision.Rehearsal, true); err != nil {
 			return err
 		}
+		r.rehearsed = true
 	}
 	if decision.Withdraws && r.options.Withdraw != nil {
 		if err := r.options.Withdraw(ctx); err != nil {

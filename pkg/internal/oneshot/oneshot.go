@@ -2,12 +2,13 @@
 package oneshot
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
@@ -42,16 +43,22 @@ func Run(ctx context.Context, clients *cluster.Clients, engine *install.Engine, 
 	if err != nil {
 		return nil, nil, err
 	}
-	entries := report.Entries(job.Policy.Status)
 	slices.Sort(input.InCluster)
+	var policies []*v1alpha1.CRDPolicy
+	if _, hasKind := slices.BinarySearch(input.InCluster, v1alpha1.Resource(v1alpha1.CRDPolicyResourceName).String()); hasKind {
+		if policies, err = listPolicies(ctx, clients); err != nil {
+			return nil, nil, err
+		}
+	}
+	entries := report.Entries(job.Policy.Status)
 
 	results := make([]install.Result, len(targets))
 	var running sync.WaitGroup
 	for i, target := range targets {
 		options := install.Options{
 			DryRun: job.DryRun, AllNames: job.DryRun,
-			Peer: func(ctx context.Context, live *plan.CRD) (string, error) {
-				return Holder(ctx, clients, job.Policy.Name, live)
+			Peer: func(_ context.Context, live *plan.CRD) (string, error) {
+				return holder(policies, job.Policy.Name, live), nil
 			},
 			Working: func(_ context.Context, _ plan.Outcome, action plan.Action, done, total int) {
 				job.Progress(target.Name, action, done, total)
@@ -87,15 +94,25 @@ func converge(ctx context.Context, session *install.Session, target plan.Target)
 	return result
 }
 
-// Holder returns the policy, other than self, that the CRD's label names, if that still lists it.
-func Holder(ctx context.Context, clients *cluster.Clients, self string, live *plan.CRD) (string, error) {
-	if live == nil || live.Labels[v1alpha1.LabelPolicy] == "" || live.Labels[v1alpha1.LabelPolicy] == self {
-		return "", nil
+func listPolicies(ctx context.Context, clients *cluster.Clients) (policies []*v1alpha1.CRDPolicy, err error) {
+	list, err := clients.Policies.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("finding out which CRDs belong to a policy: %w", err)
 	}
-	name := live.Labels[v1alpha1.LabelPolicy]
-	policy, err := clients.Policies.Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && !plan.MayHold(policy, live.Name) {
-		return "", nil
+	for i := range list.Items {
+		policies = append(policies, &list.Items[i])
 	}
-	return name, err
+	return policies, nil
+}
+
+// holder returns the policy, other than self, that has the CRD and still lists it.
+func holder(policies []*v1alpha1.CRDPolicy, self string, live *plan.CRD) string {
+	if live == nil {
+		return ""
+	}
+	name := cmp.Or(live.Labels[v1alpha1.LabelPolicy], plan.RecordedOwner(policies, self, live))
+	if name == self || !slices.ContainsFunc(policies, func(p *v1alpha1.CRDPolicy) bool { return p.Name == name && plan.MayHold(p, live.Name) }) {
+		return ""
+	}
+	return name
 }

@@ -193,6 +193,15 @@ func TestDroppingAStoredVersion(t *testing.T) {
 		plan.Inspect, plan.Contract, plan.Inspect, plan.Mend, plan.DropVersions)
 }
 
+func TestDroppingAVersionBesideAStoredOneThatIsNotServed(t *testing.T) {
+	v0, v1, v2 := fixture.Version("v0", a), fixture.Version("v1", a+b), fixture.Version("v2", a)
+	v1.Served = false
+	s := newStory(t, fixture.New(widgets, v0, v1, v2))
+	s.seen.Live.Status.StoredVersions = []string{"v1", "v2"}
+	s.release(target(fixture.New(widgets, v1, v2)), v1alpha1.StateCurrent,
+		plan.Expand, plan.Inspect, plan.Contract, plan.Inspect, plan.Mend, plan.DropVersions)
+}
+
 func TestSourceMarksFollowTheSource(t *testing.T) {
 	one, two := fixture.Simple(widgets, a), fixture.Simple(widgets, a+b)
 	one.Annotations, two.Annotations = map[string]string{"version": "1", "old": "x"}, map[string]string{"version": "2"}

@@ -30,7 +30,7 @@ func (u update) unhide(expanded *compat.Spec) *compat.Spec {
 		return expanded // a path need not mean the same in two versions
 	}
 	for _, version := range u.DroppedVersions() {
-		expanded = compat.Regrow(expanded, version, compat.RootSchema(u.Goal, compat.StorageVersion(u.Goal)), u.o.record().Ever())
+		expanded = compat.Graft(expanded, version, compat.RootSchema(u.Goal, compat.StorageVersion(u.Goal)), u.o.record().Ever().Has)
 	}
 	return expanded
 }

@@ -195,3 +195,17 @@ func MayHold(policy *v1alpha1.CRDPolicy, crd string) bool {
 		return entry.Name == crd && entry.Mode != v1alpha1.ModeRequire
 	})
 }
+
+// RecordedOwner returns the other policy whose status shows that it owns this very CRD, whose label
+// someone has erased.
+func RecordedOwner(policies []*v1alpha1.CRDPolicy, self string, live *CRD) (owner string) {
+	for _, policy := range policies {
+		if slices.ContainsFunc(policy.Status.CRDs, func(entry v1alpha1.CRDStatus) bool { return entry.Owned && entry.UID == live.UID }) {
+			if policy.Name == self {
+				return ""
+			}
+			owner = policy.Name
+		}
+	}
+	return owner
+}

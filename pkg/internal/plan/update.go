@@ -25,7 +25,7 @@ func decideUpdate(t Target, o Observation, v Verdict) Decision {
 		Live: live, Goal: goal, StoredVersions: o.Live.Status.StoredVersions, Findings: comparison.Findings, Accepted: t.Accepted,
 	}}
 	findings := u.weigh()
-	expanded := u.unhide(comparison.Expanded)
+	expanded := u.storeOlderFields(u.unhide(comparison.Expanded))
 	if o.RulesRefused && len(findings) > 0 {
 		expanded = compat.WithoutNewRules(live, expanded)
 	}
@@ -48,6 +48,16 @@ func decideUpdate(t Target, o Observation, v Verdict) Decision {
 	}
 	d.Additions, d.Findings = comparison.Additions, findings
 	return d
+}
+
+// storeOlderFields is for a rollback, in which storage stays at the newer version. Without a webhook
+// every write is pruned to that version, so it gets the fields that the older operator writes.
+func (u update) storeOlderFields(expanded *compat.Spec) *compat.Spec {
+	stored, wanted := compat.StorageVersion(expanded), compat.StorageVersion(u.Goal)
+	if stored == wanted || compat.HasWebhook(expanded) || !u.o.record().IsOlder(u.t.Source.Digest()) {
+		return expanded
+	}
+	return compat.Graft(expanded, stored, compat.RootSchema(u.Goal, wanted), func(...compat.Element) bool { return true })
 }
 
 // appliedBefore keeps managers of different versions from rewording their shared CRD in turn.
@@ -109,7 +119,7 @@ func (u update) contract(findings []Finding) Decision {
 	}
 	// While a version is served, a client can write it back into managedFields.
 	if unserved := u.goalWithDropped(); !compat.Equal(unserved, &u.o.Live.Spec) {
-		return u.write(Contract, unserved)
+		return u.rehearsed(u.write(Contract, unserved))
 	}
 	if !u.o.Mended {
 		return Decision{Action: Mend, Dropped: dropped, Verdict: u.v.with(v1alpha1.StateMigrating,
@@ -131,8 +141,13 @@ func (u update) inspect(checks []harm.Check) Decision {
 
 // goalWithDropped is the goal, with the versions that it drops still there but not served.
 func (u update) goalWithDropped() *compat.Spec {
-	spec := *u.Goal
-	spec.Versions = slices.Clone(spec.Versions)
+	isDropping := len(u.DroppedVersions()) > 0
+	spec := *compat.WithVersions(u.Goal, func(v *compat.Version) {
+		// Objects have yet to be inspected and mended, so a stored version stays readable.
+		if live := compat.FindVersion(u.Live, v.Name); isDropping && live != nil && slices.Contains(u.StoredVersions, v.Name) {
+			v.Served = v.Served || live.Served
+		}
+	})
 	for _, version := range u.Live.Versions {
 		if compat.FindVersion(u.Goal, version.Name) == nil {
 			version.Served, version.Storage = false, false

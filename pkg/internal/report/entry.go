@@ -60,6 +60,11 @@ func Entry(outcome plan.Outcome, guarded bool) v1alpha1.CRDStatus {
 // remember carries over what only the last status knows.
 func remember(entry *v1alpha1.CRDStatus, last v1alpha1.CRDStatus, now metav1.Time) {
 	entry.RecreatedAt = last.RecreatedAt
+	if !entry.Ready {
+		if entry.LastReady = last.LastReady; last.Ready {
+			entry.LastReady = &v1alpha1.Needs{Versions: last.Versions, Fields: last.Fields}
+		}
+	}
 	if entry.UID == "" {
 		entry.UID = last.UID
 	} else if last.UID != "" && last.UID != entry.UID {

@@ -73,6 +73,10 @@ func Status(in Input) v1alpha1.CRDPolicyStatus {
 		kept := last.ReadyRevisions[max(0, len(last.ReadyRevisions)-maxRevisions+1):]
 		status.ReadyRevisions = append(slices.Clone(kept), in.Revision)
 	}
+	if slices.ContainsFunc(in.Items, func(item Item) bool { return holdsRevisionBack(item) && item.Outcome != nil && !item.Outcome.Owned }) {
+		// Its owner has taken the fields away again, and no gate can see that by itself.
+		status.ReadyRevisions = slices.DeleteFunc(slices.Clone(status.ReadyRevisions), func(revision string) bool { return revision == in.Revision })
+	}
 	return status
 }
 

@@ -58,10 +58,12 @@ func TestRevisions(t *testing.T) {
 		step(policy, revision, current())
 	}
 	lacking := current()
-	lacking.State, lacking.Gaps = v1alpha1.StateForeign, []compat.Gap{{Field: "spec.new"}}
+	lacking.State, lacking.Owned, lacking.Gaps = v1alpha1.StateForeign, false, []compat.Gap{{Field: "spec.new"}}
 	step(policy, "foreign and older", lacking)
 	step(policy, "not looked at", nil)
 	assert.Equal(t, strings.Fields("2 3 4 5 6"), policy.Status.ReadyRevisions)
+	step(policy, "6", lacking)
+	assert.Equal(t, strings.Fields("2 3 4 5"), policy.Status.ReadyRevisions)
 }
 
 func TestBrokenSourceClearsReadyOnlyForANewSpec(t *testing.T) {

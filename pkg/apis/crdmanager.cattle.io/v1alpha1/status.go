@@ -78,6 +78,11 @@ type CRDStatus struct {
 	// +listType=atomic
 	Fields []string `json:"fields,omitempty"`
 
+	// LastReady is what the CRD served when it was last ready, if it is not ready now. The gates
+	// of earlier revisions check this.
+	// +optional
+	LastReady *Needs `json:"lastReady,omitempty"`
+
 	// Generation is the CRD's generation when it was judged.
 	// +optional
 	Generation int64 `json:"generation,omitempty"`
@@ -118,6 +123,19 @@ type CRDStatus struct {
 	// Migration is the progress of rewriting stored objects.
 	// +optional
 	Migration *Migration `json:"migration,omitempty"`
+}
+
+// Needs are what a gate checks of a CRD.
+type Needs struct {
+	// Versions must be served. None means any.
+	// +optional
+	// +listType=atomic
+	Versions []string `json:"versions,omitempty"`
+
+	// Fields must exist in the live schema.
+	// +optional
+	// +listType=atomic
+	Fields []string `json:"fields,omitempty"`
 }
 
 // Finding is one difference between a source and a live CRD. It never holds an object's values.
