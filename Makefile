@@ -1,9 +1,23 @@
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+# The chart's default image tag, so that "make image" and the chart agree.
+VERSION ?= $(shell sed -n 's/^appVersion: //p' charts/crd-manager/Chart.yaml)
+IMAGE ?= crd-manager
+# docker, podman or buildah.
+ENGINE ?= docker
+PLATFORMS ?= linux/amd64,linux/arm64
+DIST ?= dist
 LDFLAGS := -s -w -X github.com/crd-manager/crd-manager/pkg/cli.stampedVersion=$(VERSION)
 # The tests wait on API servers more than they compute, so a few run at once even on two cores.
 TESTFLAGS ?= -race -parallel 4
+MINORS ?= 1.30 1.34 1.37
+SEED ?= 1
+CASES ?= 2000
+FAULTS ?= 250
+FUZZTIME ?= 2m
+# The 31 real CRDs on which the figures in docs/performance.md are measured.
+CRDS ?= $(if $(CRD_MANAGER_TEST_CRDS),$(addprefix $(CRD_MANAGER_TEST_CRDS)/releases/,cert-manager/v1.21.0 csi-addons/v0.14.0 \
+	db-controller/v1.10.3 gateway-api/v1.2.0 prometheus-operator/v0.93.0 source-controller/v1.9.0))
 
-.PHONY: help build demo dev test lint generate check-generated clean
+.PHONY: help build demo dev test test-matrix test-property test-artefacts fuzz chaos bench lint generate check-generated image dist clean
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -19,8 +33,30 @@ dev: build ## Run that API server and the manager until Ctrl-C
 	@go run ./pkg/e2e/demo -keep
 
 test: ## Run all tests, against a real API server
-	@scripts/tool.sh controlplane >/dev/null
+	@for tool in controlplane helm3 helm4; do scripts/tool.sh $$tool >/dev/null || exit; done
 	go test $(TESTFLAGS) -count 1 -timeout 60m ./...
+
+test-matrix: ## Run the API server tests on Kubernetes 1.30, 1.34 and 1.37
+	for minor in $(MINORS); do \
+		assets=$$(scripts/tool.sh controlplane $$minor) && echo "Kubernetes $$minor" && \
+		KUBEBUILDER_ASSETS=$$assets go test -parallel 4 -count 1 -timeout 60m ./pkg/e2e || exit; \
+	done
+
+test-property: ## Hold the judgement against the API server on many generated changes
+	PROPERTY_CASES=$(CASES) PROPERTY_SEED=$(SEED) go test -parallel 4 -count 1 -timeout 0 -v -run TestJudgement ./pkg/e2e
+
+test-artefacts: ## Build the image (buildah, as root), dist and go install, and run each
+	TEST_ARTEFACTS=1 go test -count 1 -timeout 60m -v -run TestArtefacts ./pkg/e2e
+
+fuzz: ## Fuzz the comparison and the source loader
+	go test -run '^$$' -fuzz FuzzCompare -fuzztime $(FUZZTIME) ./pkg/internal/compat
+	go test -run '^$$' -fuzz FuzzLoad -fuzztime $(FUZZTIME) ./pkg/internal/manifest
+
+chaos: ## Check the five promises under injected faults
+	CHAOS_FAULTS=$(FAULTS) CHAOS_SEED=$(SEED) go test -count 1 -timeout 0 -v -run TestChaos ./pkg/e2e
+
+bench: build ## Measure the binary beside its peers; CRDS is a folder, or several
+	@go run ./pkg/e2e/bench $(BENCHFLAGS) $(CRDS)
 
 lint: ## Run the compiler, go vet and golangci-lint, on tests too
 	go build ./...
@@ -32,6 +68,12 @@ generate: ## Write the generated code, manifests and docs
 
 check-generated: ## Fail if a generated file is out of date
 	scripts/generate.sh --check
+
+image: ## Build the image IMAGE:VERSION; IMAGEFLAGS can add --platform or --push
+	$(ENGINE) build --build-arg VERSION=$(VERSION) --tag $(IMAGE):$(VERSION) $(IMAGEFLAGS) .
+
+dist: ## Build the binaries, chart archive, add-on manifest and checksums
+	@VERSION=$(VERSION) LDFLAGS="$(LDFLAGS)" IMAGE=$(IMAGE) PLATFORMS=$(PLATFORMS) DIST="$(DIST)" scripts/dist.sh
 
 clean: ## Remove what was built
 	rm -rf bin dist

@@ -12,6 +12,8 @@ if [ "${1:-}" = --check ]; then before=$(checksums); fi
 go run ./scripts/codegen
 go tool controller-gen crd paths=./pkg/apis/... output:crd:dir=crds
 go mod tidy
+scripts/addon.sh >charts/addon/crd-manager.yaml
+scripts/reference.sh >docs/commands.md
 
 if [ "${1:-}" = --check ] && [ "$before" != "$(checksums)" ]; then
   git status --short >&2

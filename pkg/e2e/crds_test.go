@@ -127,10 +127,7 @@ func (w *world) readCRDs(paths ...string) (crds []*fixture.CRD) {
 	set, err := manifest.Decode(paths[0], files)
 	require.NoError(w.t, err)
 	for _, source := range set.CRDs {
-		crds = append(crds, &fixture.CRD{
-			TypeMeta:   metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"},
-			ObjectMeta: metav1.ObjectMeta{Name: source.Name, Labels: source.Labels, Annotations: source.Annotations}, Spec: *source.Spec,
-		})
+		crds = append(crds, fixture.Definition(source))
 	}
 	return crds
 }

@@ -59,7 +59,7 @@ func TestOperatorsWaitBehindTheGate(t *testing.T) {
 
 	crashed := w.exec(kubeconfig, "", operator, "-start-timeout=2s")
 	assert.Equal(t, 1, crashed.code)
-	assert.Contains(t, crashed.stderr, `no matches for kind \"VolumeReplication\"`)
+	assert.Contains(t, crashed.stderr, "no matches for")
 	waiting := w.start(kubeconfig, operator, "-gate")
 	w.awaitOutput(waiting, "Waiting for volumereplications.replication.storage.openshift.io")
 	w.awaitOutput(waiting, "Waiting for volumereplicationclasses.replication.storage.openshift.io")

@@ -17,12 +17,18 @@ var helms = []string{"helm3", "helm4"}
 // helm runs a real Helm as the administrator, in this world's namespace.
 func (w *world) helm(tool string, args ...string) outcome {
 	w.t.Helper()
+	return w.exec(w.Kubeconfig, "", "env", w.helmArgs(tool, args...)...)
+}
+
+// helmArgs are arguments for env, which keep Helm away from the user's own files.
+func (w *world) helmArgs(tool string, args ...string) []string {
+	w.t.Helper()
 	path, err := testcluster.Tool(tool)
 	require.NoError(w.t, err)
 	home := filepath.Join(w.bundles, ".helm")
-	return w.exec(w.Kubeconfig, "", "env", append([]string{
+	return append([]string{
 		"HELM_CACHE_HOME=" + home, "HELM_CONFIG_HOME=" + home, "HELM_DATA_HOME=" + home, "HELM_NAMESPACE=" + w.name, path,
-	}, args...)...)
+	}, args...)
 }
 
 // chart writes a chart with the given files, and returns its folder.

@@ -21,6 +21,7 @@ type interceptor func(response http.ResponseWriter, request *http.Request, forwa
 type proxy struct {
 	world     *world
 	server    *httptest.Server
+	reverse   *httputil.ReverseProxy
 	intercept atomic.Pointer[interceptor]
 }
 
@@ -38,7 +39,7 @@ func (w *world) newProxy() *proxy {
 		r.Out.Header.Del("Authorization")
 	}}
 
-	p := &proxy{world: w}
+	p := &proxy{world: w, reverse: reverse}
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
 		forward := func() { reverse.ServeHTTP(response, request) }
 		if intercept := p.intercept.Load(); intercept != nil {
@@ -73,3 +74,7 @@ func (p *proxy) kubeconfig() string {
 }
 
 func (p *proxy) set(intercept interceptor) { p.intercept.Store(&intercept) }
+
+func (p *proxy) forwardUnanswered(request *http.Request) {
+	p.reverse.ServeHTTP(httptest.NewRecorder(), request)
+}

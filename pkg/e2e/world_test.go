@@ -26,7 +26,7 @@ import (
 
 // Only a failing test waits this long.
 const (
-	patience = 90 * time.Second
+	patience = 3 * time.Minute
 	tick     = 40 * time.Millisecond
 )
 

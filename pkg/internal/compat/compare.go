@@ -100,6 +100,14 @@ func without[T comparable](a, b []T) []T {
 	return slices.DeleteFunc(slices.Clone(a), func(item T) bool { return slices.Contains(b, item) })
 }
 
+// union keeps the live order while live has more, so that holding something back needs no write.
+func union[T comparable](live, goal []T) []T {
+	if len(without(live, goal)) == 0 {
+		return goal
+	}
+	return slices.Concat(live, without(goal, live))
+}
+
 func (c *comparer) names(live, goal apiextv1.CustomResourceDefinitionNames) apiextv1.CustomResourceDefinitionNames {
 	keep := func(field, live, goal string) string {
 		if live != goal {
@@ -115,7 +123,7 @@ func (c *comparer) names(live, goal apiextv1.CustomResourceDefinitionNames) apie
 		for _, name := range without(goal, live) {
 			c.add("adds the " + what + " " + name)
 		}
-		return slices.Concat(goal, gone)
+		return union(live, goal)
 	}
 	return apiextv1.CustomResourceDefinitionNames{
 		Plural:     keep("plural", live.Plural, goal.Plural),
@@ -132,21 +140,27 @@ func (c *comparer) versions(live, goal *Spec) []Version {
 	if next := StorageVersion(goal); next != storage {
 		c.find(StorageChanged, next, "", changed(storage, next))
 	}
-	var versions []Version
-	for _, version := range goal.Versions {
-		if FindVersion(live, version.Name) == nil {
-			c.add("adds version " + version.Name)
-		} else {
-			version = c.version(live, goal, version.Name)
+	namesOf := func(spec *Spec) (names []string) {
+		for _, version := range spec.Versions {
+			names = append(names, version.Name)
 		}
-		version.Storage = version.Name == storage
-		versions = append(versions, version)
+		return names
 	}
-	for _, version := range live.Versions {
-		if FindVersion(goal, version.Name) == nil {
-			c.find(VersionRemoved, version.Name, "", "", versionElements(&version)...)
-			versions = append(versions, version)
+	var versions []Version
+	for _, name := range union(namesOf(live), namesOf(goal)) {
+		var version Version
+		switch before, after := FindVersion(live, name), FindVersion(goal, name); {
+		case before == nil:
+			c.add("adds version " + name)
+			version = *after
+		case after == nil:
+			c.find(VersionRemoved, name, "", "", versionElements(before)...)
+			version = *before
+		default:
+			version = c.version(live, goal, name)
 		}
+		version.Storage = name == storage
+		versions = append(versions, version)
 	}
 	return versions
 }
@@ -215,7 +229,7 @@ func (c *comparer) selectableFields(version string, live, goal []apiextv1.Select
 		}
 		c.add("adds selection by " + strings.TrimPrefix(field.JSONPath, "."))
 	}
-	return slices.Concat(goal, gone)
+	return union(live, goal)
 }
 
 // WithoutNewRules returns expanded with no CEL rule but those that live has. A rule on a new field

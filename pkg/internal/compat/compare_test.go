@@ -61,7 +61,7 @@ func TestSchemaKeywords(t *testing.T) {
 		{"required added", withA, withA + ", required: [a]", "RequiredAdded:spec.f.a", live},
 		{"required dropped", withA + ", required: [a]", withA, "", goal},
 		{"enum value added", text + ", enum: [a]", text + ", enum: [b, a]", "", goal},
-		{"enum value replaced", text + ", enum: [a]", text + ", enum: [b]", "EnumValueRemoved:spec.f", text + ", enum: [b, a]"},
+		{"enum value replaced", text + ", enum: [a]", text + ", enum: [b]", "EnumValueRemoved:spec.f", text + ", enum: [a, b]"},
 		{"enum added", text, text + ", enum: [a]", "EnumAdded:spec.f", live},
 		{"enum dropped", text + ", enum: [a]", text, "", goal},
 		{"maximum lowered", whole + ", maximum: 5", whole + ", maximum: 4", "BoundTightened:spec.f", live},
@@ -138,8 +138,7 @@ func TestSpecParts(t *testing.T) {
 		change(goal)
 		comparison := compat.Compare(live, goal)
 		assert.Equal(t, []string{id}, ids(comparison.Findings))
-		assert.ElementsMatch(t, compat.ElementsOf(live), compat.ElementsOf(comparison.Expanded), id)
-		assert.Empty(t, compat.Compare(comparison.Expanded, live).Findings, id)
+		assert.Equal(t, fixture.YAML(live), fixture.YAML(comparison.Expanded), id)
 	}
 
 	legacy := live.DeepCopy()

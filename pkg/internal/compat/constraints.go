@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"regexp"
@@ -75,19 +74,22 @@ func (c *comparer) enum(at site, live, goal, out *Schema) {
 		out.Enum = nil
 		return
 	}
-	lists := func(values []apiextv1.JSON, value apiextv1.JSON) bool {
-		return slices.ContainsFunc(values, func(other apiextv1.JSON) bool { return bytes.Equal(other.Raw, value.Raw) })
-	}
-	for _, value := range goal.Enum {
-		if !lists(live.Enum, value) {
-			c.add(fmt.Sprintf("adds the value %s to %s", value.Raw, at.path))
+	spell := func(values []apiextv1.JSON) (texts []string) {
+		for _, value := range values {
+			texts = append(texts, string(value.Raw))
 		}
+		return texts
 	}
-	for _, value := range live.Enum {
-		if !lists(goal.Enum, value) {
-			c.findAt(at, EnumValueRemoved, string(value.Raw), enumElement(at.version, at.path, value.Raw))
-			out.Enum = append(slices.Clip(out.Enum), value)
-		}
+	before, after := spell(live.Enum), spell(goal.Enum)
+	for _, value := range without(after, before) {
+		c.add(fmt.Sprintf("adds the value %s to %s", value, at.path))
+	}
+	for _, value := range without(before, after) {
+		c.findAt(at, EnumValueRemoved, value, enumElement(at.version, at.path, []byte(value)))
+	}
+	out.Enum = nil
+	for _, value := range union(before, after) {
+		out.Enum = append(out.Enum, apiextv1.JSON{Raw: []byte(value)})
 	}
 }
 

@@ -176,9 +176,7 @@ func FuzzLoad(f *testing.F) {
 		}
 		// What was loaded is a fixed point, or the manager would see drift in its own write.
 		for _, crd := range set.CRDs {
-			written := &fixture.CRD{Spec: *crd.Spec}
-			written.Name, written.Labels, written.Annotations = crd.Name, crd.Labels, crd.Annotations
-			require.True(t, crd.Same(fixture.Source(written)))
+			require.True(t, crd.Same(fixture.Source(fixture.Definition(crd))))
 		}
 	})
 }

@@ -1,0 +1,290 @@
+# crd-manager as a k3s or rke2 add-on, for Kubernetes 1.30 and later. Set the image, and copy this
+# file to /var/lib/rancher/k3s/server/manifests/ or /var/lib/rancher/rke2/server/manifests/.
+# Generated from the chart by scripts/addon.sh.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: crd-manager
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: crd-manager
+    app.kubernetes.io/instance: "crd-manager"
+    app.kubernetes.io/component: manager
+---
+# The manager applies the policy: a chart cannot, on a cluster that does not know the kind yet.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: crd-manager-policy
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: crd-manager
+    app.kubernetes.io/instance: "crd-manager"
+    app.kubernetes.io/component: manager
+data:
+  policy.yaml: |
+    apiVersion: crdmanager.cattle.io/v1alpha1
+    kind: CRDPolicy
+    metadata:
+      annotations:
+        crdmanager.cattle.io/revision: dc456a7a6675
+      name: default
+    spec:
+      manager: default
+      rules:
+      - adopt: IfUnclaimed
+        name: '*.helm.cattle.io'
+      sources:
+      - embedded: prometheus-federator
+      - embedded: helm-controller
+      suspend: false
+---
+# For the operators that gate on a policy.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: crd-manager.kube-system-gate
+rules:
+  - apiGroups: [crdmanager.cattle.io]
+    resources: [crdpolicies]
+    verbs: [get]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: crd-manager.kube-system
+rules:
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch, create, update, patch]
+  # To trim storedVersions after a migration.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions/status]
+    verbs: [update]
+  - apiGroups: [crdmanager.cattle.io]
+    resources: [crdpolicies]
+    verbs: [get, list, watch, create, update]
+  - apiGroups: [crdmanager.cattle.io]
+    resources: [crdpolicies/status]
+    verbs: [update]
+  # To tell enforced protection from markers.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [list, watch]
+  # To see whether a manager of the same name in another namespace is alive.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [crd-manager-default]
+    verbs: [get]
+  # Events about a cluster-scoped object go to the namespace "default".
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: ["helm.cattle.io"]
+    resources: ["*"]
+    verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: crd-manager.kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: crd-manager.kube-system}
+subjects:
+  - {kind: ServiceAccount, name: crd-manager, namespace: "kube-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: crd-manager
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: crd-manager
+    app.kubernetes.io/instance: "crd-manager"
+    app.kubernetes.io/component: manager
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [crd-manager-default]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: crd-manager
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: crd-manager
+    app.kubernetes.io/instance: "crd-manager"
+    app.kubernetes.io/component: manager
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: crd-manager}
+subjects:
+  - {kind: ServiceAccount, name: crd-manager, namespace: "kube-system"}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: crd-manager
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: crd-manager
+    app.kubernetes.io/instance: "crd-manager"
+    app.kubernetes.io/component: manager
+spec:
+  selector:
+    app.kubernetes.io/name: crd-manager
+    app.kubernetes.io/instance: "crd-manager"
+    app.kubernetes.io/component: manager
+  ports:
+    - {name: http, port: 8080, targetPort: http}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: crd-manager
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: crd-manager
+    app.kubernetes.io/instance: "crd-manager"
+    app.kubernetes.io/component: manager
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: crd-manager
+      app.kubernetes.io/instance: "crd-manager"
+      app.kubernetes.io/component: manager
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: manager
+        app.kubernetes.io/instance: crd-manager
+        app.kubernetes.io/name: crd-manager
+      annotations:
+        checksum/policy: 6031926e01ba310b6683e3f3d485b3dc9172cd917c387dcfe907f6d22342f0ef
+    spec:
+      serviceAccountName: crd-manager
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - effect: NoSchedule
+          key: cattle.io/os
+          operator: Equal
+          value: linux
+        - key: CriticalAddonsOnly
+          operator: Exists
+        - effect: NoSchedule
+          key: node-role.kubernetes.io/control-plane
+          operator: Exists
+        - effect: NoExecute
+          key: node-role.kubernetes.io/etcd
+          operator: Exists
+      priorityClassName: "system-cluster-critical"
+      containers:
+        - name: manager
+          image: "crd-manager:v0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          args:
+            - run
+            - --namespace=kube-system
+            - --name=default
+            - --policy-file=/etc/crd-manager/policy.yaml
+            - --revision=dc456a7a6675
+            - --distribution=auto
+            - --suspend=false
+            - --log-level=info
+            - --log-format=text
+          env:
+            - name: GOMEMLIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: "1"}
+          ports:
+            - {name: http, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          volumeMounts:
+            - {name: policy, mountPath: /etc/crd-manager, readOnly: true}
+      volumes:
+        - name: policy
+          configMap:
+            name: crd-manager-policy
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: crd-manager.kube-system-guard
+  labels:
+    crdmanager.cattle.io/guard: "true"
+    objectset.rio.cattle.io/prune: "false"
+  # The guard outlives its release, or a second "helm uninstall" would get through.
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        crdmanager.cattle.io/protect: "true"
+    resourceRules:
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: ["*"]
+        resources: [customresourcedefinitions]
+        operations: [DELETE]
+  validations:
+    - expression: >-
+        has(oldObject.metadata.annotations) &&
+        'crdmanager.cattle.io/allow-delete' in oldObject.metadata.annotations &&
+        oldObject.metadata.annotations['crdmanager.cattle.io/allow-delete'] == 'true'
+      # Not Invalid, on which Flux's force would try a delete of its own.
+      reason: Forbidden
+      messageExpression: >-
+        'deleting this CRD deletes all of its objects. To allow it: kubectl annotate crd ' +
+        oldObject.metadata.name + ' crdmanager.cattle.io/allow-delete=true'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: crd-manager.kube-system-guard
+  labels:
+    crdmanager.cattle.io/guard: "true"
+    objectset.rio.cattle.io/prune: "false"
+  # The guard outlives its release, or a second "helm uninstall" would get through.
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+spec:
+  policyName: crd-manager.kube-system-guard
+  validationActions: [Deny]

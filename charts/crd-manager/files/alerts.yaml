@@ -1,0 +1,39 @@
+# The chart narrows job=~".+" to its own release. Only severity critical is meant to page.
+groups:
+  - name: crd-manager
+    rules:
+      - alert: CRDPolicyNotReady
+        expr: max by (policy) (crd_manager_policy_condition{job=~".+", condition="Ready"}) == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Operators that gate on policy {{ $labels.policy }} cannot start. See "crd-manager status".
+      - alert: CRDUpdateBlocked
+        expr: max by (policy, crd) (crd_manager_crd_state{job=~".+", state=~"Blocked|Rejected", reason!~"Suspended|Inspecting"})
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The update of {{ $labels.crd }} is held. See "crd-manager plan --policy {{ $labels.policy }}".
+      - alert: CRDContested
+        expr: max by (policy, crd) (crd_manager_crd_state{job=~".+", state="Contested"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Another writer keeps overwriting {{ $labels.crd }}. "crd-manager status" names it.
+      - alert: CRDRecreated
+        expr: time() - max by (policy, crd) (crd_manager_crd_recreated_timestamp_seconds{job=~".+"}) < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.crd }} was deleted and created again. Restore its objects."
+      - alert: DistributionCRDOverwritten
+        expr: max by (policy, crd) (crd_manager_crd_state{job=~".+", reason="DistributionOverwritten"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Someone overwrote the distribution's {{ $labels.crd }}. "crd-manager status" names the writer.
+      - alert: CRDManagerAbsent
+        expr: absent(crd_manager_leader{job=~".+"} == 1)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No crd-manager is at work, so nothing is repaired and no other alert can fire.

@@ -1,0 +1,138 @@
+{{/*
+All that depends on the revision. These take a dict of "chart", this chart's context, and "files",
+the parent's CRD files by path. A subchart cannot see those, so the parent then does the rendering.
+*/}}
+
+{{/* Fills in "sources" (by ConfigMap name), "spec" and "revision". */}}
+{{- define "crd-manager.resolve" -}}
+{{- $values := .chart.Values -}}
+{{- $fullname := include "crd-manager.fullname" .chart -}}
+{{- $texts := dict -}}
+{{- range $name, $text := $values.bundles }}{{ $_ := set $texts (printf "bundles/%s" $name) $text }}{{ end -}}
+{{- range $path, $content := .files }}{{ $_ := set $texts $path (toString $content) }}{{ end -}}
+
+{{- $embedded := $values.policy.embedded -}}
+{{- if kindIs "invalid" $embedded }}{{ $embedded = ternary (list "prometheus-federator" "helm-controller") list .chart.Chart.IsRoot }}{{ end -}}
+{{- $sources := list -}}
+{{- $rules := $values.policy.rules -}}
+{{- range $embedded }}{{ $sources = append $sources (dict "embedded" .) }}{{ end -}}
+{{- if $embedded }}{{ $rules = prepend $rules (dict "name" "*.helm.cattle.io" "adopt" "IfUnclaimed") }}{{ end -}}
+
+{{- $configMaps := dict -}}
+{{- $digests := list -}}
+{{- range $path, $text := $texts -}}
+  {{- if gt (len $text) 1040000 }}{{ fail (printf "crd-manager: %s is past the 1 MiB of a ConfigMap; split it into a file for each CRD" $path) }}{{ end -}}
+  {{- $name := printf "%s-%s" $fullname (sha256sum $path | trunc 10) -}}
+  {{- $_ := set $configMaps $name (dict "key" (regexReplaceAll "[^-._a-zA-Z0-9]" (base $path) "_") "text" $text) -}}
+  {{- $sources = append $sources (dict "configMap" $name) -}}
+  {{- $digests = append $digests (sha256sum $text) -}}
+{{- end -}}
+{{- $sources = concat $sources $values.policy.sources -}}
+{{- if not (or $sources $rules) }}{{ fail "crd-manager: the policy is empty; set parentCRDs.glob, bundles, or policy.embedded, sources or rules" }}{{ end -}}
+
+{{- $spec := dict "manager" (include "crd-manager.name" .chart) "sources" $sources "rules" $rules -}}
+{{- $_ := set . "revision" (list (include "crd-manager.image" .chart) $spec $digests | toJson | sha256sum | trunc 12) -}}
+{{- /* After the hash: suspending must not roll the operators. */ -}}
+{{- $_ := set . "spec" (set $spec "suspend" $values.policy.suspend) -}}
+{{- $_ := set . "sources" $configMaps -}}
+{{- end -}}
+
+{{- define "crd-manager.manager" -}}
+{{- include "crd-manager.resolve" . -}}
+{{- $chart := .chart -}}
+{{- $values := .chart.Values -}}
+{{- $stamp := dict "crdmanager.cattle.io/revision" .revision -}}
+{{- $policy := dict "apiVersion" "crdmanager.cattle.io/v1alpha1" "kind" "CRDPolicy" "metadata" (dict "name" .spec.manager "annotations" $stamp) "spec" .spec | toYaml -}}
+{{- range $name, $source := .sources }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "crd-manager.metadata" (list $chart (trimPrefix (include "crd-manager.fullname" $chart) $name)) | nindent 2 }}
+  annotations:
+    {{- toYaml $stamp | nindent 4 }}
+{{- if hasSuffix ".gz" $source.key }}
+binaryData:
+  {{ quote $source.key }}: {{ b64enc $source.text }}
+{{- else }}
+data:
+  {{ quote $source.key }}: {{ quote $source.text }}
+{{- end }}
+{{- end }}
+---
+# The manager applies the policy: a chart cannot, on a cluster that does not know the kind yet.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "crd-manager.metadata" (list $chart "-policy") | nindent 2 }}
+data:
+  policy.yaml: |
+    {{- $policy | nindent 4 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "crd-manager.metadata" (list $chart "") | nindent 2 }}
+spec:
+  replicas: {{ $values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "crd-manager.selector" $chart | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "crd-manager.selector" $chart | fromYaml) $values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- merge (dict "checksum/policy" (sha256sum $policy)) $values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "crd-manager.fullname" $chart }}
+      {{- include "crd-manager.scheduling" $chart | nindent 6 }}
+      {{- with $values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- if gt (int $values.replicas) 1 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "crd-manager.selector" $chart | nindent 14 }}
+      {{- end }}
+      containers:
+        - name: manager
+          {{- include "crd-manager.container" $chart | nindent 10 }}
+          args:
+            - run
+            - --namespace={{ $chart.Release.Namespace }}
+            - --name={{ .spec.manager }}
+            - --policy-file=/etc/crd-manager/policy.yaml
+            - --revision={{ .revision }}
+            - --distribution={{ $values.distribution }}
+            - --suspend={{ $values.suspend }}
+            - --log-level={{ $values.logLevel }}
+            - --log-format={{ $values.logFormat }}
+          env:
+            - name: GOMEMLIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: "1"}
+          ports:
+            - {name: http, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          resources:
+            {{- toYaml $values.resources | nindent 12 }}
+          volumeMounts:
+            - {name: policy, mountPath: /etc/crd-manager, readOnly: true}
+      volumes:
+        - name: policy
+          configMap:
+            name: {{ include "crd-manager.fullname" $chart }}-policy
+{{- end -}}

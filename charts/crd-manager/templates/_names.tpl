@@ -1,0 +1,48 @@
+{{/* These take this chart's own context. */}}
+
+{{/* Shortens a name to a limit, and keeps it unique. Takes (list name limit). */}}
+{{- define "crd-manager.fit" -}}
+{{- $name := index . 0 -}}
+{{- $limit := index . 1 | int -}}
+{{- if gt (len $name) $limit -}}
+{{- printf "%s-%s" (regexReplaceAll "[-.]+$" (trunc (sub $limit 9 | int) $name) "") (sha256sum $name | trunc 8) -}}
+{{- else -}}
+{{- $name -}}
+{{- end -}}
+{{- end -}}
+
+{{/* The name of the manager and of its policy. */}}
+{{- define "crd-manager.name" -}}
+{{- .Values.name | default (include "crd-manager.fit" (list (printf "%s.%s" .Release.Name .Release.Namespace) 63)) -}}
+{{- end -}}
+
+{{/* The name of namespaced objects, with room for a suffix. A Service's has to start with a letter. */}}
+{{- define "crd-manager.fullname" -}}
+{{- $name := ternary "crd-manager" (printf "crd-manager-%s" .Release.Name) (eq .Release.Name "crd-manager") -}}
+{{- include "crd-manager.fit" (list (replace "." "-" $name) 50) -}}
+{{- end -}}
+
+{{/* The name of cluster-scoped objects. */}}
+{{- define "crd-manager.clusterName" -}}
+{{- include "crd-manager.fullname" . }}.{{ .Release.Namespace -}}
+{{- end -}}
+
+{{- define "crd-manager.selector" -}}
+app.kubernetes.io/name: crd-manager
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: manager
+{{- end -}}
+
+{{/* The metadata of a namespaced object. Takes (list context suffix). */}}
+{{- define "crd-manager.metadata" -}}
+{{- $ := index . 0 -}}
+name: {{ include "crd-manager.fullname" $ }}{{ index . 1 }}
+namespace: {{ $.Release.Namespace | quote }}
+labels:
+  {{- include "crd-manager.selector" $ | nindent 2 }}
+{{- end -}}
+
+{{- define "crd-manager.image" -}}
+{{- $registry := dig "cattle" "systemDefaultRegistry" "" (.Values.global | default dict) -}}
+{{- with $registry }}{{ trimSuffix "/" . }}/{{ end }}{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion -}}
+{{- end -}}

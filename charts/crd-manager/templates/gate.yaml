@@ -1,0 +1,25 @@
+{{- $name := printf "%s-gate" (include "crd-manager.clusterName" .) }}
+# For the operators that gate on a policy.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+rules:
+  - apiGroups: [crdmanager.cattle.io]
+    resources: [crdpolicies]
+    verbs: [get]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list]
+{{- with .Values.gate.serviceAccounts }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  {{- range . }}
+  - {kind: ServiceAccount, name: {{ quote .name }}, namespace: {{ .namespace | default $.Release.Namespace | quote }}}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,76 @@
+{{- $fullname := include "crd-manager.fullname" . }}
+{{- $clusterName := include "crd-manager.clusterName" . }}
+{{- $lease := printf "crd-manager-%s" (include "crd-manager.name" .) }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "crd-manager.metadata" (list . "") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterName }}
+rules:
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch, create, update, patch]
+  # To trim storedVersions after a migration.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions/status]
+    verbs: [update]
+  - apiGroups: [crdmanager.cattle.io]
+    resources: [crdpolicies]
+    verbs: [get, list, watch, create, update]
+  - apiGroups: [crdmanager.cattle.io]
+    resources: [crdpolicies/status]
+    verbs: [update]
+  # To tell enforced protection from markers.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [list, watch]
+  # To see whether a manager of the same name in another namespace is alive.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $lease }}]
+    verbs: [get]
+  # Events about a cluster-scoped object go to the namespace "default".
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  {{- with .Values.rbac.objectGroups }}
+  - apiGroups: {{ toJson . }}
+    resources: ["*"]
+    verbs: [get, list, watch, update]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $clusterName }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterName }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $fullname }}, namespace: {{ quote .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "crd-manager.metadata" (list . "") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $lease }}]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "crd-manager.metadata" (list . "") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $fullname }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $fullname }}, namespace: {{ quote .Release.Namespace }}}

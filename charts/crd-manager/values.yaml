@@ -1,0 +1,90 @@
+global:
+  cattle:
+    # Rancher sets this to put a private registry in front of every image.
+    systemDefaultRegistry: ""
+
+image:
+  # No image is published. Build one with "make image", push it, and name it here.
+  repository: crd-manager
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The name of the manager and of its policy. The default is RELEASE.NAMESPACE.
+name: ""
+
+policy:
+  # Bundles compiled into the manager, adopted if unclaimed. The default is both
+  # prometheus-federator and helm-controller, and in a subchart none.
+  embedded: null
+  # More sources, such as {configMap: my-crds}. Those of bundles and parentCRDs are added for you.
+  sources: []
+  # As in a CRDPolicy's spec.rules.
+  rules: []
+  # Keep reporting on this policy's CRDs, but write to none.
+  suspend: false
+
+# Extra sources, as NAME: the text of a CRD file. Use --set-file bundles.NAME=crds.yaml.
+bundles: {}
+
+# For a parent chart: its CRD files. It must then include "crd-manager.sidecar" in a template.
+parentCRDs:
+  # For example files/crds/*.yaml. Not crds/, which Helm would install itself.
+  glob: ""
+  # The data-only subchart that holds the files, if they are too large for the parent itself.
+  chart: ""
+
+rbac:
+  # The API groups whose objects the manager may read and rewrite. An update that needs to do so
+  # in any other group stays Blocked.
+  objectGroups: [helm.cattle.io]
+
+gate:
+  # ServiceAccounts that may gate on the policy, as {name, namespace}. The default namespace is
+  # the release's.
+  serviceAccounts: []
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
+
+guard:
+  # A ValidatingAdmissionPolicy that refuses to delete protected CRDs, on Kubernetes 1.30 and
+  # later. It stays when the release is uninstalled.
+  enabled: true
+
+protectHook:
+  # CRDs to protect in a pre-upgrade hook, so that the same upgrade can drop them from a chart.
+  crds: []
+
+# auto, k3s, rke2, other or unknown.
+distribution: auto
+# Keep reporting, but write to no CRD of any policy that this manager serves.
+suspend: false
+logLevel: info
+logFormat: text
+
+# With more than one, the others stand by, and a disruption budget keeps one running.
+replicas: 1
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+  limits: {memory: 512Mi}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alerts:
+  # A PrometheusRule, for the metrics that the ServiceMonitor scrapes.
+  enabled: false
+  labels: {}
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may reach the HTTP port. None means all.
+  from: []

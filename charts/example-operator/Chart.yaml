@@ -1,0 +1,8 @@
+apiVersion: v2
+name: example-operator
+description: An operator's chart that leaves its CRDs to crd-manager. Run "helm dependency update" first.
+version: 0.1.0
+dependencies:
+  - name: crd-manager
+    version: ">= 0.1.0-0"
+    repository: file://../crd-manager

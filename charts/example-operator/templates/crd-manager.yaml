@@ -1,0 +1,1 @@
+{{ include "crd-manager.sidecar" . }}

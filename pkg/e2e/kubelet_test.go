@@ -1,0 +1,102 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/testcluster"
+)
+
+// No kubelet runs in these tests, so they do its part: the built binary gets a rendered container's
+// own arguments, environment, mounted files and ServiceAccount token.
+
+func (w *world) runContainer(namespace string, pod corev1.PodSpec, container corev1.Container) *testcluster.Process {
+	w.t.Helper()
+	w.kubectl("", "label", "--overwrite", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted").succeeds(w.t)
+	_, err := w.Kube.CoreV1().Pods(namespace).Create(w.ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "pod-"}, Spec: pod}, metav1.CreateOptions{})
+	require.NoError(w.t, err, "Pod Security restricted")
+	require.True(w.t, *container.SecurityContext.ReadOnlyRootFilesystem)
+
+	token, err := w.Kube.CoreV1().ServiceAccounts(namespace).CreateToken(w.ctx, pod.ServiceAccountName, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	require.NoError(w.t, err)
+	kubeconfig, err := w.WriteKubeconfig(&rest.Config{Host: w.Config.Host, BearerToken: token.Status.Token, TLSClientConfig: rest.TLSClientConfig{CAData: w.Config.CAData}})
+	require.NoError(w.t, err)
+
+	w.releases++
+	root, args := fmt.Sprint("pod-", w.releases), slices.Clone(container.Args)
+	for _, mount := range container.VolumeMounts {
+		volume := pod.Volumes[slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
+		configMap, err := w.Kube.CoreV1().ConfigMaps(namespace).Get(w.ctx, volume.ConfigMap.Name, metav1.GetOptions{})
+		require.NoError(w.t, err)
+		for key, content := range configMap.Data {
+			w.file(filepath.Join(root, mount.MountPath, key), content)
+		}
+		for i := range args {
+			args[i] = strings.ReplaceAll(args[i], mount.MountPath, filepath.Join(w.bundles, root, mount.MountPath))
+		}
+	}
+	cmd := testcluster.Command(context.Background(), kubeconfig, binary, args...)
+	cmd.Env = append(cmd.Env, "CRD_MANAGER_LISTEN=127.0.0.1:0")
+	for _, variable := range container.Env {
+		if variable.ValueFrom != nil {
+			require.Equal(w.t, "limits.memory", variable.ValueFrom.ResourceFieldRef.Resource)
+			variable.Value = fmt.Sprint(container.Resources.Limits.Memory().Value())
+		}
+		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
+	}
+	process, err := testcluster.StartProcess(cmd)
+	require.NoError(w.t, err)
+	w.adoptProcess(process)
+	return process
+}
+
+func (w *world) podOf(namespace, deployment string) corev1.PodSpec {
+	w.t.Helper()
+	found, err := w.Kube.AppsV1().Deployments(namespace).Get(w.ctx, deployment, metav1.GetOptions{})
+	require.NoError(w.t, err)
+	return found.Spec.Template.Spec
+}
+
+// roll replaces a manager's pod, which may be nil, by one of its Deployment as that is now.
+func (w *world) roll(old *testcluster.Process, namespace, deployment string) *testcluster.Process {
+	w.t.Helper()
+	pod := w.podOf(namespace, deployment)
+	next := w.runContainer(namespace, pod, pod.Containers[0])
+	code, _ := w.httpGet(next, pod.Containers[0].ReadinessProbe.HTTPGet.Path)
+	require.Equal(w.t, 200, code)
+	if old != nil {
+		require.Zero(w.t, old.Stop())
+	}
+	w.awaitOutput(next, "Serving policies")
+	return next
+}
+
+// runJob waits for a Job, runs it, and reports it complete.
+func (w *world) runJob(name string) {
+	w.t.Helper()
+	jobs := w.Kube.BatchV1().Jobs(w.name)
+	var job *batchv1.Job
+	w.eventually(func(c *assert.CollectT) {
+		var err error
+		job, err = jobs.Get(w.ctx, name, metav1.GetOptions{})
+		assert.NoError(c, err)
+	})
+	require.Zero(w.t, w.awaitExit(w.runContainer(w.name, job.Spec.Template.Spec, job.Spec.Template.Spec.Containers[0])))
+	now := metav1.Now()
+	job.Status = batchv1.JobStatus{StartTime: &now, CompletionTime: &now, Succeeded: 1, Conditions: []batchv1.JobCondition{
+		{Type: batchv1.JobSuccessCriteriaMet, Status: corev1.ConditionTrue}, {Type: batchv1.JobComplete, Status: corev1.ConditionTrue},
+	}}
+	_, err := jobs.UpdateStatus(w.ctx, job, metav1.UpdateOptions{})
+	require.NoError(w.t, err)
+}

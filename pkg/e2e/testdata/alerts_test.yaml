@@ -1,0 +1,93 @@
+# A check without exp_alerts expects silence.
+rule_files: [alerts.yaml]
+tests:
+  - name: not ready
+    interval: 1m
+    input_series:
+      - series: 'crd_manager_policy_condition{job="crd-manager", namespace="ns", policy="p", condition="Ready"}'
+        values: 0x20 1x5
+      - series: 'crd_manager_policy_condition{job="crd-manager", namespace="ns", policy="q", condition="Synced"}'
+        values: 0x30
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: CRDPolicyNotReady
+      - eval_time: 15m
+        alertname: CRDPolicyNotReady
+        exp_alerts:
+          - exp_labels: {policy: p, severity: critical}
+            exp_annotations:
+              summary: 'Operators that gate on policy p cannot start. See "crd-manager status".'
+      - eval_time: 25m
+        alertname: CRDPolicyNotReady
+  - name: blocked
+    interval: 1m
+    input_series:
+      - series: 'crd_manager_crd_state{job="crd-manager", namespace="ns", policy="p", crd="a.b", state="Blocked", reason="ObjectsHarmed"}'
+        values: 1x90
+      - series: 'crd_manager_crd_state{job="crd-manager", namespace="ns", policy="p", crd="c.d", state="Blocked", reason="Suspended"}'
+        values: 1x90
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: CRDUpdateBlocked
+      - eval_time: 70m
+        alertname: CRDUpdateBlocked
+        exp_alerts:
+          - exp_labels: {policy: p, crd: a.b, severity: warning}
+            exp_annotations:
+              summary: 'The update of a.b is held. See "crd-manager plan --policy p".'
+  - name: contested
+    interval: 1m
+    input_series:
+      - series: 'crd_manager_crd_state{job="crd-manager", namespace="ns", policy="p", crd="a.b", state="Contested", reason="RivalWriter"}'
+        values: 1x20
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: CRDContested
+      - eval_time: 10m
+        alertname: CRDContested
+        exp_alerts:
+          - exp_labels: {policy: p, crd: a.b, severity: warning}
+            exp_annotations:
+              summary: 'Another writer keeps overwriting a.b. "crd-manager status" names it.'
+  - name: recreated
+    interval: 1m
+    input_series:
+      - series: 'crd_manager_crd_recreated_timestamp_seconds{job="crd-manager", namespace="ns", policy="p", crd="a.b"}'
+        values: 60x90
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: CRDRecreated
+        exp_alerts:
+          - exp_labels: {policy: p, crd: a.b, severity: warning}
+            exp_annotations:
+              summary: 'a.b was deleted and created again. Restore its objects.'
+      - eval_time: 70m
+        alertname: CRDRecreated
+  - name: overwritten
+    interval: 1m
+    input_series:
+      - series: 'crd_manager_crd_state{job="crd-manager", namespace="ns", policy="p", crd="a.b", state="Foreign", reason="DistributionOverwritten"}'
+        values: 1x20
+      - series: 'crd_manager_crd_state{job="crd-manager", namespace="ns", policy="p", crd="c.d", state="Foreign", reason="ProvidedByDistribution"}'
+        values: 1x20
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: DistributionCRDOverwritten
+        exp_alerts:
+          - exp_labels: {policy: p, crd: a.b, severity: warning}
+            exp_annotations:
+              summary: 'Someone overwrote the distribution''s a.b. "crd-manager status" names the writer.'
+  - name: absent
+    interval: 1m
+    input_series:
+      - series: 'crd_manager_leader{job="crd-manager", namespace="ns"}'
+        values: 1x20 0x30
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: CRDManagerAbsent
+      - eval_time: 45m
+        alertname: CRDManagerAbsent
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: 'No crd-manager is at work, so nothing is repaired and no other alert can fire.'
