@@ -78,7 +78,7 @@ func TestMigrationUnderFire(t *testing.T) {
 	})
 	var rewrites atomic.Int32
 	var sawProgress atomic.Bool
-	proxy.set(func(response http.ResponseWriter, request *http.Request, forward func()) {
+	proxy.set(func(_ http.ResponseWriter, request *http.Request, forward func()) {
 		manager := current.Load()
 		if isCRDWrite(request) {
 			defer manager.Kill() // after each phase

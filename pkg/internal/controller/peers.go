@@ -56,7 +56,7 @@ func (t *term) holder(ctx context.Context, self string, live *plan.CRD) (string,
 	}
 	policy, err := t.policies.Cache().Get(name)
 	if err != nil { // it may be newer than the cache
-		if policy, err = t.clients.Policies.Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		if _, err = t.clients.Policies.Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 			return "", nil
 		}
 		return name, err

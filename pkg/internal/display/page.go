@@ -45,7 +45,7 @@ func (p *Page) paint(c colour, text string) string {
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
 }
 
-func (p *Page) line(format string, args ...any) { fmt.Fprintf(p, format+"\n", args...) }
+func (p *Page) line(format string, args ...any) { fmt.Fprintf(&p.Builder, format+"\n", args...) }
 
 func stateColour(state v1alpha1.State, inTrouble bool) colour {
 	switch {

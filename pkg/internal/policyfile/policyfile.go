@@ -92,11 +92,11 @@ func decodePolicy(ctx context.Context, doc manifest.Document, schema *compiled.S
 		return nil, err
 	}
 	delete(object, "status")
-	bySchema, byRules := schema.Validate(ctx, schema.Read(object))
-	if len(bySchema) > 0 {
-		byRules = nil // rules that ran on a malformed object only add noise
+	invalid, byRules := schema.Validate(ctx, schema.Read(object))
+	if len(invalid) == 0 {
+		invalid = byRules // rules that ran on a malformed object only add noise
 	}
-	if invalid := append(bySchema, byRules...); len(invalid) > 0 {
+	if len(invalid) > 0 {
 		return nil, errors.New(strings.ReplaceAll(invalid.ToAggregate().Error(), "<nil>: ", ""))
 	}
 	return policy, nil

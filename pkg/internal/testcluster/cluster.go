@@ -116,7 +116,7 @@ func (c *Cluster) start() error {
 
 func (c *Cluster) newAPIServer() (*envtest.APIServer, error) {
 	server := &envtest.APIServer{Path: filepath.Join(c.options.Assets, "kube-apiserver"), CertDir: c.Dir, StartTimeout: startTimeout, StopTimeout: time.Minute}
-	server.SecureServing.Address = "127.0.0.1"
+	server.Address = "127.0.0.1"
 	flags := server.Configure()
 	flags.Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
 	// Without these, a stop waits a minute for open watches.
@@ -150,7 +150,6 @@ func (c *Cluster) RestartAPIServer(whileDown func()) error {
 		return err
 	}
 	whileDown()
-	c.plane.APIServer.Args = nil // or envtest takes the last start's arguments for a template
 	return c.plane.APIServer.Start()
 }
 

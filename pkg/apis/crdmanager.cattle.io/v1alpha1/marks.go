@@ -14,10 +14,10 @@ const (
 	AnnotationMarkers = "crdmanager.cattle.io/markers"
 )
 
-// AnnotationRevision, on a policy or a source ConfigMap, names the revision that it belongs to.
+// AnnotationRevision names the revision that a policy or a source ConfigMap belongs to.
 const AnnotationRevision = "crdmanager.cattle.io/revision"
 
-// LabelGuard, when "true", marks the ValidatingAdmissionPolicy and binding that are a delete guard.
+// LabelGuard is "true" on the ValidatingAdmissionPolicy and binding that are a delete guard.
 const LabelGuard = "crdmanager.cattle.io/guard"
 
 // DefaultName is the name of the built-in policy, and of a manager that was given none.
