@@ -149,8 +149,16 @@ func TestFenceDoesNotOutliveItsUpdate(t *testing.T) {
 	w := shared(t)
 	first, second := w.path(w.widget(size, colour)), w.path(w.widget(size))
 	w.cli(0, "apply", "-f", first)
+	proxy := w.newProxy()
+	proxy.set(func(_ http.ResponseWriter, request *http.Request, forward func()) {
+		if strings.HasSuffix(request.URL.Path, "/widgets") && !request.URL.Query().Has("watch") && w.isFenced() {
+			<-request.Context().Done() // the last inspection never ends
+			return
+		}
+		forward()
+	})
 	fenceAnd := func(end func(*testcluster.Process)) {
-		applying := w.start(w.kubeconfig, binary, "apply", "-f", second)
+		applying := w.start(proxy.kubeconfig(), binary, "apply", "-f", second)
 		w.eventually(func(c *assert.CollectT) { assert.True(c, w.isFenced()) })
 		end(applying)
 	}

@@ -67,6 +67,7 @@ func (t *term) servedPolicy(policy *v1alpha1.CRDPolicy) *servedPolicy {
 	}
 	if served != nil {
 		served.stop()
+		t.enqueue(policy.Name) // the caller may be a peer, and the one that is behind
 	}
 	served = &servedPolicy{
 		term: t, name: policy.Name, trackers: map[string]*tracker{},

@@ -21,6 +21,7 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/internal/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
+	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 )
 
 const crdKind = "CustomResourceDefinition"
@@ -93,8 +94,8 @@ func Decode(what string, files []File) (*Set, error) {
 		return nil, errs[i]
 	}
 	if count.Load() == 0 {
-		return nil, fmt.Errorf("%s: holds no CustomResourceDefinition (%d files read, %d other objects skipped; subfolders are not read)",
-			what, len(files), skipped.Load())
+		return nil, fmt.Errorf("%s: holds no CustomResourceDefinition (%s read, %s skipped; subfolders are not read)",
+			what, prose.Count(len(files), "file"), prose.Count(int(skipped.Load()), "other object"))
 	}
 	crds, conflicts := Merge(decoded...)
 	if len(conflicts) > 0 {
