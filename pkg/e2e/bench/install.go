@@ -29,13 +29,22 @@ func (b *bench) install() {
 	}
 	wrangler := must(apiextclient.NewForConfig(b.Config)).CustomResourceDefinitions()
 
+	// Wrangler writes into what it is given, so each run gets copies, made before the clock starts.
+	copies := make([]*fixture.CRD, len(crds))
+	prepare := func() {
+		for i, crd := range crds {
+			copies[i] = crd.DeepCopy()
+		}
+		b.pause(time.Second) // the server tidies up after the last run
+	}
+
 	type contender struct {
 		name        string
 		install     func()
 		cold, again samples
 	}
 	bare := &contender{name: "bare concurrent creates", install: func() { b.createBare(crds, -1) }}
-	batch := &contender{name: "wrangler BatchCreateCRDs", install: func() { check(wranglercrd.BatchCreateCRDs(b.ctx, wrangler, nil, time.Minute, crds)) }}
+	batch := &contender{name: "wrangler BatchCreateCRDs", install: func() { check(wranglercrd.BatchCreateCRDs(b.ctx, wrangler, nil, time.Minute, copies)) }}
 	kubectl := &contender{name: "kubectl apply --server-side", install: func() { b.run(b.Kubectl(), append([]string{"apply", "--server-side"}, files...)...) }}
 	ours := &contender{name: "crd-manager apply", install: func() { b.run(b.binary, append([]string{"apply"}, files...)...) }}
 	contenders, writes := []*contender{bare, batch, kubectl, ours}, 0
@@ -45,12 +54,12 @@ func (b *bench) install() {
 		for i := range contenders {
 			c := contenders[(i+round)%len(contenders)]
 			b.remove(crds)
-			b.pause(time.Second) // the server tidies up after a delete
+			prepare()
 			c.cold.time(func() { c.install(); b.awaitServed(crds) })
 			if c == bare {
 				continue
 			}
-			b.pause(time.Second)
+			prepare()
 			since := time.Now()
 			c.again.time(func() { c.install(); b.awaitServed(crds) })
 			if c == ours {
