@@ -115,7 +115,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [crd-manager-default]
-    verbs: [update]
+    verbs: [update, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -13,6 +13,7 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
+	"github.com/crd-manager/crd-manager/pkg/internal/testcluster"
 )
 
 func TestOverwriteIsRepaired(t *testing.T) {
@@ -188,11 +189,22 @@ func TestStandbyTakesOver(t *testing.T) {
 	standby := w.manager()
 	code, _ := w.httpGet(standby, "/readyz")
 	assert.Equal(t, 200, code)
-	w.heartbeats(2)
+	w.awaitOutput(standby, "Standing by")
+	reads := func() int {
+		return len(w.requests(w.name, func(r testcluster.Request) bool { return r.Resource == "leases" && r.Verb == "get" }))
+	}
+	before := reads()
+	w.heartbeats(4)
+	assert.Equal(t, before, reads(), "the standby watches the lease")
 	assert.NotContains(t, standby.Output(), "Serving policies")
 
 	require.Zero(t, leader.Stop())
 	w.release("", w.widget(size, colour))
 	w.awaitField(w.widgets, "spec.colour")
 	assert.Contains(t, standby.Output(), "Serving policies")
+
+	third := w.manager()
+	w.awaitOutput(third, "Standing by")
+	standby.Kill()
+	w.awaitOutput(third, "Serving policies")
 }

@@ -116,6 +116,6 @@ func (c *chaos) replaceLeader(end func(*testcluster.Process)) {
 	end(c.replicas[index])
 	c.proxy.intercept.Store(nil)
 	c.replicas[index] = c.manager()
-	c.awaitOutput(c.replicas[index], "Attempting to acquire")
+	c.awaitOutput(c.replicas[index], "Starting")
 	c.leader(-1)
 }

@@ -20,10 +20,10 @@ import (
 )
 
 const (
-	// Duration is how long a standby waits for a leader that has gone silent.
+	// Duration is how long a standby waits after the leader's last renewal.
 	Duration      = 10 * time.Second
 	renewDeadline = 7 * time.Second
-	// A standby looks every 1 to 2.2 periods, which keeps a clean hand-over under 3 s.
+	// A standby that loses the race to another polls from then on, every 1 to 2.2 periods.
 	retryPeriod = 1200 * time.Millisecond
 )
 
@@ -44,6 +44,7 @@ func Lead(ctx context.Context, leases coordination.LeasesGetter, namespace, mana
 	host, _ := os.Hostname() // only to help a reader of the lease
 	identity := resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}
 	for ctx.Err() == nil {
+		(&standby{leases: leases.Leases(namespace), name: probe.Name, identity: identity.Identity}).awaitVacancy(ctx)
 		lock := &resourcelock.LeaseLock{LeaseMeta: metav1.ObjectMeta{Namespace: namespace, Name: nameOf(manager)}, Client: leases, LockConfig: identity}
 		if err := leadOnce(ctx, lock, term); err != nil {
 			return err
