@@ -139,7 +139,7 @@ func (c *Clients) Contact(ctx context.Context) (string, error) {
 // EachCRD visits the metadata of the cluster's CRDs and returns the list's resourceVersion. Pages
 // are small, since an annotation may hold a whole schema.
 func (c *Clients) EachCRD(ctx context.Context, visit func(*metav1.PartialObjectMetadata)) (string, error) {
-	options := metav1.ListOptions{Limit: 50}
+	options := metav1.ListOptions{Limit: 16}
 	for {
 		page, err := c.Metadata.Resource(CRDResource).List(ctx, options)
 		if err != nil {

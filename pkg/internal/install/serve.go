@@ -4,14 +4,16 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-
 	"github.com/crd-manager/crd-manager/pkg/internal/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 )
 
-// After this long unserved the CRD is read again, since its status may say why.
-const servePatience = 2 * time.Second
+// After this long unserved the CRD is read again, since its status may say why. Turns come slowly
+// while many CRDs are new, which is when the server needs longer.
+const (
+	servePatience = 2 * time.Second
+	serveTurns    = 15
+)
 
 // served returns the versions that the API server serves, once it has taken up the live schema.
 func (r *run) served(ctx context.Context) ([]string, error) {
@@ -36,14 +38,20 @@ func (r *run) awaitServed(ctx context.Context) (versions []string, err error) {
 	if r.seen.Live == nil {
 		return nil, nil
 	}
-	deadline := time.Now().Add(servePatience)
-	delay := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 1.5, Steps: 7}.DelayFunc()
-	err = r.whileUnchanged(ctx, func(ctx context.Context) error {
-		return delay.Until(ctx, true, true, func(ctx context.Context) (done bool, err error) {
-			versions, err = r.served(ctx)
-			live := r.seen.Live
-			return live.DeletionTimestamp != nil || plan.NameClash(live) != "" || !plan.Awaited(r.target, live, versions) || time.Now().After(deadline), err
-		})
+	live, deadline := r.seen.Live, time.Now().Add(servePatience)
+	err = r.whileUnchanged(ctx, func(ctx context.Context) (err error) {
+		for turns := 0; ; turns++ {
+			if versions, err = r.served(ctx); err != nil {
+				return err
+			}
+			if live.DeletionTimestamp != nil || plan.NameClash(live) != "" || !plan.Awaited(r.target, live, versions) ||
+				turns >= serveTurns && time.Now().After(deadline) {
+				return nil
+			}
+			if err = r.engine.clients.Served.AwaitTurn(ctx, live.Spec.Group); err != nil {
+				return err
+			}
+		}
 	})
 	return versions, err
 }

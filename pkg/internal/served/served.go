@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -22,11 +23,13 @@ type Client struct {
 	rest    rest.Interface
 	http    *http.Client
 	flights singleflight.Group
+	turns   singleflight.Group
+	pace    *rate.Limiter
 }
 
 // New takes a REST client without a group, such as discovery's, and the HTTP client under it.
 func New(client rest.Interface, httpClient *http.Client) *Client {
-	return &Client{rest: client, http: httpClient}
+	return &Client{rest: client, http: httpClient, pace: rate.NewLimiter(rate.Every(turnInterval), 1)}
 }
 
 // Tag returns a value that changes whenever anything in discovery does. While it is still last,
