@@ -65,7 +65,8 @@ func (b *bench) idle() {
 	}
 	young.print("from served to open, for a new gate")
 	old.print("from served to open, for one that has waited a minute")
-	atMost("the slowest of them, in ms", float64(slices.Max(append(old, young...)).Milliseconds()), 250)
+	atMost("the slowest new gate, in ms", float64(slices.Max(young).Milliseconds()), 250)
+	atMost("the slowest that has waited a minute, in ms", float64(slices.Max(old).Milliseconds()), 250)
 }
 
 // failover times a standby from the end of the leader until it holds the lease.
@@ -75,7 +76,7 @@ func (b *bench) failover() {
 	var stopped, crashed samples
 	takeOver := func(into *samples, end func(*testcluster.Process)) {
 		standby := b.manager()
-		b.awaitOutput(standby, "Attempting to acquire")
+		b.awaitOutput(standby, "Standing by")
 		b.pause(time.Second + rand.N(2*time.Second))
 		into.time(func() {
 			end(leader)

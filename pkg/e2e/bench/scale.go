@@ -25,6 +25,7 @@ func (b *bench) scale() {
 			onFreshCluster(b.ctx, &bench{binary: b.binary}, func(b *bench) {
 				manager, folder := b.manager("--no-default-policy"), b.folder(crds...)
 				b.awaitOutput(manager, "Serving policies")
+				b.pause(5 * time.Second) // until then the server holds each new CRDPolicy for 2 s
 				ours[count].time(func() { b.setPolicy("many", folder); b.awaitServed(crds) })
 				if round == 0 {
 					b.awaitPolicy("many", isSynced)
