@@ -20,9 +20,14 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/report"
 )
 
-// patience is how long a status waits for CRDs that are being worked on. Most work ends sooner,
-// and then makes one status write, and Ready does not flicker.
-const patience = 5 * time.Second
+const (
+	// patience is how long a status waits for CRDs that are being worked on. Most work ends sooner,
+	// and then makes one status write, and Ready does not flicker.
+	patience = 5 * time.Second
+	// busyInterval spaces the writes while longer work goes on. A status of hundreds of CRDs,
+	// written for each that finishes, would slow the server that has to finish the rest.
+	busyInterval = time.Second
+)
 
 // publish writes the policy's status, if that has changed, and an Event for each transition.
 func (p *servedPolicy) publish(policy *v1alpha1.CRDPolicy, wants *wants) error {
@@ -37,6 +42,7 @@ func (p *servedPolicy) publish(policy *v1alpha1.CRDPolicy, wants *wants) error {
 		t.policies.EnqueueAfter(p.name, wait)
 		return nil
 	}
+	slices.SortFunc(items, func(a, b report.Item) int { return cmp.Compare(a.Target.Name, b.Target.Name) })
 	status := report.Status(report.Input{
 		Policy: policy, Items: items, SourceFailures: wants.failures, Unmatched: wants.unmatched, ServedBy: t.id(),
 		Distribution: t.Distribution, Revision: p.revision(policy), Guarded: t.guard.inForce(), Now: metav1.Now().Rfc3339Copy(),
@@ -48,7 +54,7 @@ func (p *servedPolicy) publish(policy *v1alpha1.CRDPolicy, wants *wants) error {
 		if err != nil {
 			return err
 		}
-		p.written = written
+		p.written, p.writtenAt = written, time.Now()
 		for _, event := range report.Events(policy.Status, status) {
 			p.announce(event)
 		}
@@ -57,7 +63,7 @@ func (p *servedPolicy) publish(policy *v1alpha1.CRDPolicy, wants *wants) error {
 	return nil
 }
 
-// collect returns the items by name, and when the latest of the trackers that are at work began.
+// collect returns the items, and when the latest of the trackers that are at work began.
 func (p *servedPolicy) collect() (items []report.Item, latest time.Time) {
 	for _, tracker := range p.allTrackers() {
 		target, outcome, busySince := tracker.snapshot()
@@ -66,7 +72,6 @@ func (p *servedPolicy) collect() (items []report.Item, latest time.Time) {
 			latest = busySince
 		}
 	}
-	slices.SortFunc(items, func(a, b report.Item) int { return cmp.Compare(a.Target.Name, b.Target.Name) })
 	return items, latest
 }
 
@@ -76,6 +81,9 @@ func (p *servedPolicy) waitFor(busySince time.Time) time.Duration {
 		p.waitingSince = time.Now()
 	}
 	wait := min(time.Until(busySince.Add(patience)), time.Until(p.waitingSince.Add(patience)))
+	if !busySince.IsZero() {
+		wait = max(wait, time.Until(p.writtenAt.Add(busyInterval)))
+	}
 	if wait <= 0 {
 		p.waitingSince = time.Time{}
 	}

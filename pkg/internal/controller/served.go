@@ -38,6 +38,7 @@ type servedPolicy struct {
 	// These belong to the policy handler.
 	tracked      *wants
 	written      *v1alpha1.CRDPolicy
+	writtenAt    time.Time
 	waitingSince time.Time
 }
 
