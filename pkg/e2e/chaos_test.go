@@ -55,7 +55,7 @@ func TestChaos(t *testing.T) {
 		if i < len(faults) {
 			next = faults[i] // each kind at least once
 		}
-		if i%5 == 0 {
+		if i%5 == 1 {
 			c.changeRelease()
 		}
 		// The pace of the faults, which waits for nothing.

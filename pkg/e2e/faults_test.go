@@ -28,6 +28,13 @@ func (c *chaos) faults() []fault {
 	isWatch := func(r *http.Request) bool { return r.URL.Query().Has("watch") }
 	always := func(*http.Request) bool { return true }
 	return []fault{
+		// First, while the policy is sure to be Ready, so that every run has a stale status to mislead the gate.
+		{"kill", 2, func() {
+			c.replaceLeader(func(p *testcluster.Process) {
+				p.Kill()
+				c.overwriteColour(c.gadgets, false) // while nobody can repair it
+			})
+		}},
 		{"409", 10, func() { c.answer(apierrors.NewConflict(schema.GroupResource{}, "injected", nil), isWrite) }},
 		{"429", 10, func() { c.answer(apierrors.NewTooManyRequests("injected", 1), always) }},
 		{"500", 10, func() { c.answer(apierrors.NewInternalError(http.ErrAbortHandler), always) }},
@@ -40,12 +47,6 @@ func (c *chaos) faults() []fault {
 		{"rival patch", 5, func() { c.overwriteColour(c.widgets, false) }},
 		{"rival replacement", 5, func() { c.overwriteColour(c.gadgets, true) }},
 		{"stop", 3, func() { c.replaceLeader(func(p *testcluster.Process) { require.Zero(c.t, p.Stop()) }) }},
-		{"kill", 2, func() {
-			c.replaceLeader(func(p *testcluster.Process) {
-				p.Kill()
-				c.overwriteColour(c.gadgets, false) // while nobody can repair it
-			})
-		}},
 		{"freeze", 2, func() {
 			frozen := c.leader(-1)
 			c.replicas[frozen].Signal(syscall.SIGSTOP)
