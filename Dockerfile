@@ -11,7 +11,8 @@ ARG VERSION=dev
 # Flags come through the environment, so that the builder needs no shell.
 ENV CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH \
     GOFLAGS="-trimpath '-ldflags=-s -w -X github.com/crd-manager/crd-manager/pkg/cli.stampedVersion=$VERSION'"
-RUN ["go", "build", "-o", "/out/crd-manager", "."]
+# By its full path, since buildah's chroot isolation does not search the PATH.
+RUN ["/usr/local/go/bin/go", "build", "-o", "/out/crd-manager", "."]
 
 FROM scratch
 ARG VERSION=dev

@@ -65,10 +65,10 @@ func TestArtefacts(t *testing.T) {
 	with := func(args ...string) []string { return append(buildah[:2:2], args...) }
 	goEnv := func(name string) string { return run(w.bundles, "go", "env", name) }
 	builder := run(w.bundles, with("buildah", "from", "scratch")...)
-	run(w.bundles, with("buildah", "config", "--env=PATH="+goEnv("GOROOT")+"/bin", "--env=GOMODCACHE=/modules", "--env=GOCACHE=/cache", "--env=GOTMPDIR=/cache", "--env=GOPROXY=off", builder)...)
+	run(w.bundles, with("buildah", "config", "--env=GOMODCACHE=/modules", "--env=GOCACHE=/cache", "--env=GOTMPDIR=/cache", "--env=GOPROXY=off", builder)...)
 	run(w.bundles, with("buildah", "commit", builder, "localhost/builder")...)
 	run(testcluster.Root(), with("make", "image", "ENGINE=buildah", "VERSION="+version, "IMAGEFLAGS=--pull-never --build-arg BUILDER=localhost/builder"+
-		" -v "+goEnv("GOROOT")+":"+goEnv("GOROOT")+":ro -v "+goEnv("GOMODCACHE")+":/modules -v "+goEnv("GOCACHE")+":/cache")...)
+		" -v "+goEnv("GOROOT")+":/usr/local/go:ro -v "+goEnv("GOMODCACHE")+":/modules -v "+goEnv("GOCACHE")+":/cache")...)
 	assert.Equal(t, "65532:65532", run(w.bundles, with("buildah", "inspect", "--type=image", "--format={{.OCIv1.Config.User}}", "localhost/crd-manager:"+version)...))
 	container := run(w.bundles, with("buildah", "from", "--pull-never", "localhost/crd-manager:"+version)...)
 	require.NoError(t, os.Chmod(w.kubeconfig, 0o644))
