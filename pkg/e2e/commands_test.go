@@ -3,7 +3,9 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -88,4 +90,21 @@ func TestPlanOfALivePolicyGivesLinesToPaste(t *testing.T) {
 	lines, _, _ = strings.Cut(lines, "\n\n")
 	w.kubectl("", "patch", "crdpolicy", w.name, "--type=merge", "-p", "spec:\n  rules:\n"+lines).succeeds(t)
 	w.await(w.widgets, v1alpha1.StateCurrent)
+}
+
+func TestPlanWaitsForThePolicyKindToBeServed(t *testing.T) {
+	w := shared(t)
+	w.awaitOutput(w.manager(), "Serving policies")
+	var lists atomic.Int32
+	proxy := w.newProxy()
+	proxy.set(func(response http.ResponseWriter, request *http.Request, forward func()) {
+		if strings.HasSuffix(request.URL.Path, "/crdpolicies") && lists.Add(1) <= 2 {
+			http.NotFound(response, request)
+			return
+		}
+		forward()
+	})
+	w.kubeconfig = proxy.kubeconfig()
+	w.cli(0, "plan", "-f", w.path(w.widget(size)))
+	assert.EqualValues(t, 3, lists.Load())
 }

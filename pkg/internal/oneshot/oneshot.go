@@ -9,7 +9,10 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/cluster"
@@ -95,7 +98,12 @@ func converge(ctx context.Context, session *install.Session, target plan.Target)
 }
 
 func listPolicies(ctx context.Context, clients *cluster.Clients) (policies []*v1alpha1.CRDPolicy, err error) {
-	list, err := clients.Policies.List(ctx, metav1.ListOptions{})
+	var list *v1alpha1.CRDPolicyList
+	// A manager may have created the kind a moment ago.
+	err = retry.OnError(wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 7}, apierrors.IsNotFound, func() (err error) {
+		list, err = clients.Policies.List(ctx, metav1.ListOptions{})
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("finding out which CRDs belong to a policy: %w", err)
 	}
