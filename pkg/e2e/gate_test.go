@@ -183,7 +183,8 @@ func TestWatchReportsEachTransition(t *testing.T) {
 func TestGateOutlastsABrokenGroupAndARestart(t *testing.T) {
 	w := fresh(t, testcluster.Options{})
 	// The service does not exist, so the server marks the group unavailable without calling anyone.
-	w.kubectl(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.broken.example.com}, spec: {
+	w.kubectl(`---
+{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.broken.example.com}, spec: {
 		group: broken.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 100, service: {namespace: default, name: absent}}}`,
 		"apply", "--validate=false", "-f", "-").succeeds(t)
 	manager := w.manager()

@@ -94,9 +94,11 @@ func (w *world) runJob(name string) {
 	})
 	require.Zero(w.t, w.awaitExit(w.runContainer(w.name, job.Spec.Template.Spec, job.Spec.Template.Spec.Containers[0])))
 	now := metav1.Now()
-	job.Status = batchv1.JobStatus{StartTime: &now, CompletionTime: &now, Succeeded: 1, Conditions: []batchv1.JobCondition{
-		{Type: batchv1.JobSuccessCriteriaMet, Status: corev1.ConditionTrue}, {Type: batchv1.JobComplete, Status: corev1.ConditionTrue},
-	}}
+	job.Status = batchv1.JobStatus{StartTime: &now, CompletionTime: &now, Succeeded: 1}
+	if w.serverIsAtLeast("1.31") { // which requires what 1.30 forbids
+		job.Status.Conditions = []batchv1.JobCondition{{Type: batchv1.JobSuccessCriteriaMet, Status: corev1.ConditionTrue}}
+	}
+	job.Status.Conditions = append(job.Status.Conditions, batchv1.JobCondition{Type: batchv1.JobComplete, Status: corev1.ConditionTrue})
 	_, err := jobs.UpdateStatus(w.ctx, job, metav1.UpdateOptions{})
 	require.NoError(w.t, err)
 }

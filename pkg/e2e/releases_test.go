@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
@@ -45,8 +46,23 @@ func forEachHistory(t *testing.T, test func(h history)) {
 	require.NoError(t, err)
 	for line := range strings.Lines(string(order)) {
 		fields := strings.Fields(line)
-		t.Run(fields[0], func(t *testing.T) { test(newHistory(t, fields[0], fields[1:]...)) })
+		t.Run(fields[0], func(t *testing.T) {
+			h := newHistory(t, fields[0], fields[1:]...)
+			// The newest releases may use CEL functions that 1.30 lacks.
+			for !h.serverIsAtLeast("1.31") && h.isRefused(h.releases[len(h.releases)-1]) {
+				t.Log("left out, since the server refuses it:", h.releases[len(h.releases)-1])
+				h.releases = h.releases[:len(h.releases)-1]
+			}
+			test(h)
+		})
 	}
+}
+
+func (h history) isRefused(release string) bool {
+	return slices.ContainsFunc(h.readCRDs(filepath.Join(h.root, h.project, release)), func(crd *fixture.CRD) bool {
+		_, err := h.CRDs.Create(h.ctx, crd, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return apierrors.IsInvalid(err)
+	})
 }
 
 // moveTo makes a release the source, and returns the status once nothing more happens.

@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
@@ -78,6 +79,13 @@ func newWorld(t *testing.T, cluster *testcluster.Cluster) *world {
 }
 
 func (w *world) crdName(plural string) string { return plural + "." + w.name + ".example.com" }
+
+func (w *world) serverIsAtLeast(minor string) bool {
+	w.t.Helper()
+	gitVersion, err := w.Contact(w.ctx)
+	require.NoError(w.t, err)
+	return version.MustParseGeneric(gitVersion).AtLeast(version.MustParseGeneric(minor))
+}
 
 func (w *world) createNamespace(name string) {
 	w.t.Helper()
