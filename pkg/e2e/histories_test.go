@@ -275,11 +275,14 @@ func (h *historyRun) checkLosses(u *crdUpdate) {
 		if u.isNotOurs(lost) {
 			continue
 		}
-		if kind := u.violation(lost); kind != "" {
+		switch kind := u.violation(lost); {
+		case kind == "":
+			h.servers.count(sawAcceptedLoss)
+		case kind == valueChanged && u.wasNeverStored(lost.ledgerValue):
+			h.servers.count("defaults that a write during the update showed and did not store")
+		default:
 			h.violate(kind, "%s", lost)
 			h.lostStoredValue = h.lostStoredValue || !lost.recent
-		} else {
-			h.servers.count(sawAcceptedLoss)
 		}
 	}
 }

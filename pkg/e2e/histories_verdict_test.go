@@ -184,6 +184,15 @@ func (u *crdUpdate) isInWindow(known ledgerValue) bool {
 	})
 }
 
+// wasNeverStored is true of the window that no client can avoid. A write during the update can show
+// an old default that it did not store, since the API server adds it on reading.
+func (u *crdUpdate) wasNeverStored(known ledgerValue) bool {
+	isDefaultAt := func(version *crdVersion) bool {
+		return version != nil && u.pathIn(u.before, *version, known).isDefault(*version, known.value)
+	}
+	return known.recent && isDefaultAt(new(storageOf(u.before))) && (known.path[0] == "status" || !isDefaultAt(versionIn(u.before, known.version)))
+}
+
 // passesThroughWebhook is true of an update after which no write reaches the old storage version unconverted.
 func (u *crdUpdate) passesThroughWebhook() bool {
 	stored := storageOf(u.before).Name

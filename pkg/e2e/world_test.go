@@ -72,7 +72,7 @@ func fresh(t *testing.T, options testcluster.Options) *world {
 	return alone(t, options)
 }
 
-// alone is fresh, for a test beside which no other runs.
+// alone is fresh without t.Parallel.
 func alone(t *testing.T, options testcluster.Options) *world {
 	t.Helper()
 	cluster, err := testcluster.Start(options)

@@ -139,7 +139,7 @@ spec: {policyName: refusal, validationActions: [Deny]}`), 0o644))
 	check(testcluster.Command(b.ctx, b.Kubeconfig, b.Kubectl(), "apply", "-f", policy).Run())
 	since := time.Now()
 	b.setPolicy("refused", b.folder(fixture.New(crd, fixture.Version("v2", wide))))
-	b.awaitPolicy("refused", hasReason(v1alpha1.ReasonAdmissionDenied))
+	b.awaitPolicy("refused", hasReason(v1alpha1.ReasonMigrationFailed))
 	b.pause(window)
 	writes, most := map[string]int{}, 0
 	for _, request := range b.requestsSince(user, since) {
@@ -167,6 +167,7 @@ func (b *bench) callers() {
 		must(io.Copy(io.Discard, response.Body))
 		return response.StatusCode
 	}
+	b.pause(3 * time.Second) // the Events of the install are still being sent
 	var calls atomic.Int64
 	since := time.Now()
 	each(50, -1, func(int) error {

@@ -5,13 +5,16 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
@@ -52,37 +55,45 @@ func (b *bench) webhook() {
 	awaitState := func(state v1alpha1.SchemaProtection) {
 		b.awaitPolicy("large", func(status v1alpha1.CRDPolicyStatus) bool { return status.ByName()[crd.Name].SchemaProtection == state })
 	}
-	idle := httptest.NewTLSServer(http.HandlerFunc(allowUnread))
-	defer idle.Close()
-	idleCA := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: idle.Certificate().Raw})
-	var floor samples
-	var bareAdding, bareRemoving, adding, removing samples
+	var bareAdding, bareRemoving, leastAdding, leastRemoving, adding, removing samples
 	for range b.rounds {
 		check(b.RemoveWebhooks(b.ctx))
 		awaitState(v1alpha1.SchemaInactive)
 		update(&bareAdding, add)
 		update(&bareRemoving, remove)
-		check(b.SetWebhook(b.ctx, idle.Listener.Addr().String(), idleCA, 10))
-		update(&floor, add)
+		b.withCannedWebhook("", func() { update(&leastAdding, add) })
+		putBack := fmt.Sprintf(`[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/added%d", "value": {"type": "string"}}]`, added)
+		b.withCannedWebhook(putBack, func() { update(&leastRemoving, remove) })
 		check(b.SetWebhook(b.ctx, manager.WebhookAddress(), ca, 10))
 		awaitState(v1alpha1.SchemaEnforced)
 		update(&adding, add)
 		update(&removing, remove)
 	}
 	bareRemoving.print("an update that removes a field")
-	removing.print("the same, through the webhook")
+	leastRemoving.print("the same, through a webhook with a canned answer")
+	removing.print("the same, through ours")
 	atMost("removing: what the webhook adds, over the update", removing.over(bareRemoving)-1, 0.25)
 	bareAdding.print("an update that adds a field")
-	adding.print("the same, through the webhook")
-	floor.print("the same, through a webhook that does nothing")
+	leastAdding.print("the same, through a webhook with a canned answer")
+	adding.print("the same, through ours")
 	atMost("adding: what the webhook adds, over the update", adding.over(bareAdding)-1, 0.25)
 	fmt.Printf("  the manager's peak: %.0f MiB\n", peakMiB(manager))
 }
 
-// allowUnread is the least that a webhook can do, and so shows the API server's own share.
-func allowUnread(w http.ResponseWriter, request *http.Request) {
-	var review admissionv1.AdmissionReview
-	check(json.NewDecoder(request.Body).Decode(&review))
-	w.Header().Set("Content-Type", "application/json")
-	check(json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}}))
+// withCannedWebhook answers with a patch that is known beforehand, and decodes nothing. No webhook
+// can do less, so this shows the API server's own share.
+func (b *bench) withCannedWebhook(patch string, work func()) {
+	firstUID := regexp.MustCompile(`"uid":"([^"]+)"`)
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		response := &admissionv1.AdmissionResponse{UID: types.UID(firstUID.FindSubmatch(must(io.ReadAll(request.Body)))[1]), Allowed: true}
+		if patch != "" {
+			response.PatchType, response.Patch = new(admissionv1.PatchTypeJSONPatch), []byte(patch)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		check(json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Response: response}))
+	}))
+	defer server.Close()
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	check(b.SetWebhook(b.ctx, server.Listener.Addr().String(), ca, 10))
+	work()
 }
