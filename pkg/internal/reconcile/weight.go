@@ -8,7 +8,7 @@ import (
 
 const (
 	// sourceBytes bounds memory. A run holds several copies of its CRD, unpacked.
-	sourceBytes = 4 << 20
+	sourceBytes = 3 << 20
 	// maxWeighed is how long one slow run may keep others waiting.
 	maxWeighed = 10 * time.Second
 )

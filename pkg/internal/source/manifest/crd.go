@@ -37,7 +37,7 @@ func (c *CRD) Spec() *compat.Spec { return c.spec.get() }
 func (c *CRD) Digest() string { return c.digest }
 
 // Size is that of Spec on the wire, in bytes.
-func (c *CRD) Size() int { return len(c.spec.wire) }
+func (c *CRD) Size() int { return c.spec.wireSize }
 
 // Same reports whether two definitions ask for the same thing.
 func (c *CRD) Same(other *CRD) bool {
@@ -49,7 +49,7 @@ func (c *CRD) Same(other *CRD) bool {
 
 // SameDefinition is Same, whichever charts the two came from.
 func (c *CRD) SameDefinition(other *CRD) bool {
-	return maps.Equal(c.Labels, other.Labels) && maps.Equal(marks.Authored(c.Annotations), marks.Authored(other.Annotations)) && bytes.Equal(c.spec.wire, other.spec.wire)
+	return maps.Equal(c.Labels, other.Labels) && maps.Equal(marks.Authored(c.Annotations), marks.Authored(other.Annotations)) && bytes.Equal(c.spec.compressed, other.spec.compressed)
 }
 
 // New brings a CRD into the form that the API server stores. It takes crd over.
