@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,6 +68,9 @@ func announce(queue *eventQueue, policy string, uid types.UID, event status.Even
 	})
 }
 
+// Normal Events are paced. Hundreds at once would slow the server that is still establishing their CRDs.
+const eventRate, eventBurst = 15, 40
+
 // eventQueue has no limit. client-go's broadcaster drops what is past a thousand, and a policy
 // can have twice as many CRDs.
 type eventQueue = workqueue.Typed[*corev1.Event]
@@ -94,8 +98,12 @@ func newEventQueue(ctx context.Context, core corev1client.EventsGetter) *eventQu
 		return ctx.Err() == nil && !apierrors.IsAlreadyExists(err) && refusal.Of(err).Cause == refusal.Transient
 	}
 	go func() {
+		pace := rate.NewLimiter(eventRate, eventBurst)
 		for event, done := queue.Get(); !done; event, done = queue.Get() {
 			if seen, err := correlator.EventCorrelate(event); err == nil && !seen.Skip {
+				if event.Type == corev1.EventTypeNormal {
+					_ = pace.Wait(ctx) // fails only when the write will too
+				}
 				// The log has the event too, so one that cannot be stored is let go.
 				_ = retry.OnError(wait.Backoff{Duration: time.Second, Factor: 2, Steps: 6}, isTransient, func() error { return write(seen) })
 			}
