@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
@@ -103,15 +104,18 @@ func (b *bench) folder(crds ...*fixture.CRD) string {
 }
 
 func (b *bench) setPolicy(name, folder string) {
-	policy := &v1alpha1.CRDPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	if live, err := b.Policies.Get(b.ctx, name, metav1.GetOptions{}); err == nil {
-		policy = live
-	}
-	if policy.Spec.Sources = []v1alpha1.Source{{Directory: folder}}; policy.UID == "" {
-		must(b.Policies.Create(b.ctx, policy, metav1.CreateOptions{}))
-	} else {
-		must(b.Policies.Update(b.ctx, policy, metav1.UpdateOptions{}))
-	}
+	check(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+		policy := &v1alpha1.CRDPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		if live, err := b.Policies.Get(b.ctx, name, metav1.GetOptions{}); err == nil {
+			policy = live
+		}
+		if policy.Spec.Sources = []v1alpha1.Source{{Directory: folder}}; policy.UID == "" {
+			_, err = b.Policies.Create(b.ctx, policy, metav1.CreateOptions{})
+		} else {
+			_, err = b.Policies.Update(b.ctx, policy, metav1.UpdateOptions{})
+		}
+		return err
+	}))
 }
 
 func (b *bench) awaitPolicy(name string, holds func(v1alpha1.CRDPolicyStatus) bool) {
