@@ -248,6 +248,22 @@ func TestHangingSourcesDelayNoOtherPolicy(t *testing.T) {
 	assert.EqualValues(t, slowPolicies, begun.Load(), "each source is read by its own policy alone")
 }
 
+func TestManagerStartsWhileTheListOfAPIGroupsFails(t *testing.T) {
+	w := shared(t)
+	proxy := w.newProxy()
+	proxy.set(func(response http.ResponseWriter, request *http.Request, forward func()) {
+		if request.URL.Path == "/api" || request.URL.Path == "/apis" {
+			http.Error(response, "not now", http.StatusInternalServerError)
+			return
+		}
+		forward()
+	})
+	w.kubeconfig = proxy.kubeconfig()
+	w.awaitOutput(w.manager(), "Serving policies")
+	w.release("", w.widget(size))
+	w.awaitField(w.widgets, "spec.size")
+}
+
 func TestLeaderThatCannotRenewStopsBeforeItsLeaseEnds(t *testing.T) {
 	w := shared(t)
 	w.cli(0, "apply", "-f", w.path(w.at("v1", colour)))

@@ -9,12 +9,16 @@ import (
 	"time"
 
 	lassocache "github.com/rancher/lasso/pkg/cache"
+	lassoclient "github.com/rancher/lasso/pkg/client"
 	lasso "github.com/rancher/lasso/pkg/controller"
 	"github.com/rancher/wrangler/v3/pkg/schemes"
 	"github.com/sirupsen/logrus"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	crdmanager "github.com/crd-manager/crd-manager/pkg/generated/controllers/crdmanager.cattle.io"
 	generated "github.com/crd-manager/crd-manager/pkg/generated/controllers/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/backup"
@@ -80,15 +84,10 @@ func (m *manager) lead(ctx context.Context) error {
 	}
 	m.metrics.Leader.Set(1)
 
-	// Lasso's own retries slow down to minutes, and gates wait on a policy's status.
-	controllers, err := lasso.NewSharedControllerFactoryFromConfigWithOptions(m.clients.Config, schemes.All, &lasso.SharedControllerFactoryOptions{
-		DefaultRateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[any](10*time.Millisecond, time.Second),
-		CacheOptions:       &lassocache.SharedCacheFactoryOptions{DefaultResync: resyncPeriod},
-	})
+	factory, err := newFactory(m.clients.Config)
 	if err != nil {
 		return err
 	}
-	factory := crdmanager.NewFactoryFromConfigWithOptionsOrDie(m.clients.Config, &crdmanager.FactoryOptions{SharedControllerFactory: controllers})
 	h.policies = factory.Crdmanager().V1alpha1().CRDPolicy()
 	if err := h.Register(ctx); err != nil {
 		return err
@@ -107,6 +106,22 @@ func (m *manager) lead(ctx context.Context) error {
 	case <-ctx.Done():
 		return nil
 	}
+}
+
+func newFactory(config *rest.Config) (*crdmanager.Factory, error) {
+	// Lasso would look our one kind up in discovery, and give up for good if that request failed.
+	mapper := meta.NewDefaultRESTMapper(nil)
+	mapper.Add(v1alpha1.SchemeGroupVersion.WithKind("CRDPolicy"), meta.RESTScopeRoot)
+	clients, err := lassoclient.NewSharedClientFactory(config, &lassoclient.SharedClientFactoryOptions{Scheme: schemes.All, Mapper: mapper})
+	if err != nil {
+		return nil, err
+	}
+	caches := lassocache.NewSharedCachedFactory(clients, &lassocache.SharedCacheFactoryOptions{DefaultResync: resyncPeriod})
+	controllers := lasso.NewSharedControllerFactory(caches, &lasso.SharedControllerFactoryOptions{
+		// Lasso's own retries slow down to minutes, and gates wait on a policy's status.
+		DefaultRateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[any](10*time.Millisecond, time.Second),
+	})
+	return crdmanager.NewFactoryFromConfigWithOptions(config, &crdmanager.FactoryOptions{SharedControllerFactory: controllers})
 }
 
 func (h *handler) start(factory *crdmanager.Factory) error {
