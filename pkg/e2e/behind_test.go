@@ -109,7 +109,9 @@ func TestStrictWantsEveryManagedCRDCurrent(t *testing.T) {
 		"Foreign": {"plan", "-f", w.path(gadgets)},
 		"Ahead":   {"plan", "-f", w.path(w.widget(size)), "--adopt", "IfUnclaimed"},
 	} {
-		assert.NotContains(t, w.cli(0, args...).lastLine(), "behind", state)
+		summary := w.cli(0, args...).lastLine()
+		assert.NotContains(t, summary, "behind", state)
+		assert.Contains(t, summary, map[string]string{"Foreign": "1 left to another owner, with no object checked.", "Ahead": "1 ahead of the source."}[state])
 		assert.Contains(t, w.cli(1, append(args, "--strict")...).stdout, state)
 	}
 	required := w.file("policy.yaml", policyYAML(w.name, "rules: [{name: "+gadgets.Name+", mode: Require}]"))

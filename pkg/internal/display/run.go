@@ -58,6 +58,8 @@ type CRDRun struct {
 	UncheckedVersions []string `json:"uncheckedVersions,omitempty"`
 
 	isUnread, mayAssumeNewer bool
+	// isUnjudged is true of a managed source that was not held against the objects, since the CRD is another's.
+	isUnjudged bool
 }
 
 // NewRun words a report, with the gravest CRDs first.
@@ -72,6 +74,7 @@ func NewRun(report *oneshot.Report, all bool) Run {
 			Direction: result.Judged.Direction, DirectionSign: result.Judged.Sign, mayAssumeNewer: result.MayAssumeNewer,
 		}
 		crd.isUnread = result.Unread || len(result.Unchecked) > 0
+		crd.isUnjudged = result.State == v1alpha1.StateForeign && result.Mode == v1alpha1.ModeManage
 		if result.Published != nil && len(result.Changes) == 0 {
 			crd.addPublished(result.Published.Findings)
 		}
@@ -107,22 +110,10 @@ func (c CRDRun) rank() int {
 // Render writes the run for people.
 func (r Run) Render(p *Page) {
 	p.all = r.all
-	unchanged, troubled, behind, degraded := 0, 0, 0, 0
 	for _, crd := range r.CRDs {
-		if crd.isUnchanged() {
-			unchanged++
-			continue
+		if !crd.isUnchanged() {
+			crd.render(p)
 		}
-		switch {
-		case !crd.OK:
-			troubled++
-		case crd.Degraded && !crd.Behind:
-			degraded++
-		}
-		if crd.Behind {
-			behind++
-		}
-		crd.render(p)
 	}
 	r.renderAssumeNewer(p)
 	r.renderAccepts(p)
@@ -132,18 +123,37 @@ func (r Run) Render(p *Page) {
 	for _, note := range r.Notes {
 		p.line("%s %s", p.paint(yellow, "Note:"), note.Message)
 	}
+	p.line("%s, %d unchanged%s. %s", prose.Count(len(r.CRDs), "CRD"), r.count(CRDRun.isUnchanged), skippedNote(r.Skipped), r.summary(p))
+}
+
+// summary says "All in order" only if no CRD is left different from its source, or unchecked.
+func (r Run) summary(p *Page) string {
 	var parts []string
-	if !r.OK || degraded > 0 {
-		parts = append(parts, p.paint(red, fmt.Sprintf("%d in need of attention.", max(1, troubled+degraded+len(r.UnmatchedRules)))))
+	if troubled := r.count(func(c CRDRun) bool { return !c.OK || c.Degraded && !c.Behind }); !r.OK || troubled > 0 {
+		parts = append(parts, p.paint(red, fmt.Sprintf("%d in need of attention.", max(1, troubled+len(r.UnmatchedRules)))))
 	}
-	if behind > 0 {
-		parts = append(parts, p.paint(yellow, fmt.Sprintf("%d behind the source.", behind)))
+	mention := func(what string, holds func(CRDRun) bool) {
+		if count := r.count(holds); count > 0 {
+			parts = append(parts, p.paint(yellow, fmt.Sprint(count, " ", what)))
+		}
 	}
+	mention("behind the source.", func(c CRDRun) bool { return c.Behind })
+	mention("ahead of the source.", func(c CRDRun) bool { return c.State == v1alpha1.StateAhead })
+	mention("left to another owner, with no object checked.", func(c CRDRun) bool { return c.isUnjudged })
 	summary := cmp.Or(strings.Join(parts, " "), p.paint(green, "All in order."))
 	if r.DryRun {
 		summary += " Nothing was written."
 	}
-	p.line("%s, %d unchanged%s. %s", prose.Count(len(r.CRDs), "CRD"), unchanged, skippedNote(r.Skipped), summary)
+	return summary
+}
+
+func (r Run) count(holds func(CRDRun) bool) (count int) {
+	for _, crd := range r.CRDs {
+		if holds(crd) {
+			count++
+		}
+	}
+	return count
 }
 
 var directions = map[v1alpha1.Direction]string{
