@@ -20,12 +20,13 @@ func newBackups(global *globalFlags) *cobra.Command {
 		Use:   "backups [NAME]",
 		Short: "List the manager's backups, or print one",
 		Long: `List the backups that "run --backup" made before accepted losses. With a name, print that
-backup's objects as kubectl apply takes them: as YAML, or with -o json as a List.
+backup's objects: as YAML, or with -o json as a List. Restore each with a merge patch, since
+kubectl apply would remove the fields that were applied after the backup was made.
 
 It needs the right to read Secrets in the manager's namespace. Of a backup that is incomplete or
 damaged it prints nothing, and exits 2.`,
 		Example: `  crd-manager backups -n crd-manager
-  crd-manager backups -n crd-manager backup-widgets.example.com-3f9a1c07b2e4 | kubectl apply -f -`,
+  crd-manager backups -n crd-manager backup-widgets.example.com-3f9a1c07b2e4 >backup.yaml`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			clients, _, err := global.connect(cmd.Context())

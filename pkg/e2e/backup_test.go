@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -78,14 +79,32 @@ func (w *world) loseColours(count int) {
 	})
 }
 
+var restoreCommand = regexp.MustCompile(`(?m)^   (mkdir|awk|for file) .*$`)
+
 // restoreColours takes the steps of docs/backups.md that follow the return of the older source.
 func (w *world) restoreColours(file string, before map[string][3]any) {
 	w.t.Helper()
 	w.cli(0, "wait", "--field", w.widgets+":spec.colour", "--timeout", patience.String())
 	require.Zero(w.t, strings.Count(fmt.Sprint(w.storedValues()), "colour:"), "the values are really gone")
-	applied := w.kubectl("", "apply", "-f", file).succeeds(w.t).stdout
-	assert.Equal(w.t, len(before)-1, strings.Count(applied, " configured\n"), "each harmed object, once")
-	w.kubectl("", "apply", "--server-side", "--force-conflicts", "--subresource=status", "-f", file).succeeds(w.t)
+	ways := map[string]string{"o-0": "--server-side=false", "o-1": "--server-side"}
+	for name, way := range ways {
+		later := fmt.Sprintf("{apiVersion: %s.example.com/v1, kind: Widget, metadata: {name: %s, labels: {applied: later}}}", w.name, name)
+		w.kubectl("---\n"+later, "apply", way, "-f", "-").succeeds(w.t)
+	}
+
+	page, err := os.ReadFile(filepath.Join(testcluster.Root(), "docs/backups.md"))
+	require.NoError(w.t, err)
+	steps := strings.Join(restoreCommand.FindAllString(string(page), -1), "\n")
+	path := "PATH=" + filepath.Dir(w.Kubectl()) + ":" + os.Getenv("PATH")
+	patched := w.exec(w.Kubeconfig, "", "env", path, "HOME="+w.t.TempDir(), "sh", "-ec", "cd \"$0\"\n"+steps, filepath.Dir(file)).succeeds(w.t).stdout
+	assert.Equal(w.t, 1, strings.Count(patched, "/o-1 "), "each harmed object, once")
+	assert.NotContains(w.t, patched, "colourless")
+
+	for name := range ways {
+		object, err := w.objects(w.widgets, "v1").Get(w.ctx, name, metav1.GetOptions{})
+		require.NoError(w.t, err)
+		assert.Equal(w.t, "later", object.GetLabels()["applied"], "what was applied to %s after the backup", name)
+	}
 	after := w.storedValues()
 	require.Len(w.t, after, len(before))
 	for name := range before {
@@ -100,8 +119,8 @@ func (w *world) backups() []backup.Saved {
 	return list.Backups
 }
 
-// kubectl restores a few objects a second.
-func restoredObjects(t *testing.T) int { return setting(t, "RESTORED_OBJECTS", 150) }
+// Each object takes a run of kubectl to restore.
+func restoredObjects(t *testing.T) int { return setting(t, "RESTORED_OBJECTS", 60) }
 
 func TestRestoreAfterApply(t *testing.T) {
 	w, objectsToRestore := shared(t), restoredObjects(t)

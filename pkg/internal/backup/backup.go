@@ -33,7 +33,7 @@ type Store interface {
 type Backup struct {
 	CRD     string
 	Objects int
-	// YAML has a document for each object, each after a "---", as kubectl apply takes them.
+	// YAML has a document for each object, each after a "---", as kubectl takes them.
 	YAML []byte
 	// Err says why the backup is incomplete, and must not be saved.
 	Err error
