@@ -178,6 +178,30 @@ func TestRestoreUnderTheChart(t *testing.T) {
 	assert.NotContains(t, manager.Output(), "größe", "the log holds no values")
 }
 
+// No fence can refuse the keys of a free-form field.
+func TestValueWrittenAfterTheLastInspectionIsBackedUp(t *testing.T) {
+	w := shared(t)
+	w.cli(0, "apply", "-f", w.path(w.widget("options: {type: object, x-kubernetes-preserve-unknown-fields: true}")))
+	w.storeWidget("early", "options: {key: early}")
+	var writes atomic.Int32
+	w.beforeCRDWrite(func(number int) {
+		writes.Add(1)
+		assert.NoError(t, w.tryCreate("v1", fmt.Sprint("late-", number), fmt.Sprintf("options: {key: late-%d}", number)))
+		w.patchObject(w.widgets, "v1", "early", fmt.Sprintf(`{"metadata": {"labels": {"write": "%d"}}}`, number))
+	})
+	file := filepath.Join(t.TempDir(), "backup.yaml")
+	result := w.cli(0, "apply", "-f", w.path(w.widget("options: {type: object}")), "--accept", "UnknownFieldsPruned:spec.options", "--backup", file)
+
+	saved, err := os.ReadFile(file)
+	require.NoError(t, err)
+	require.Positive(t, writes.Load())
+	for number := range writes.Load() {
+		assert.Contains(t, string(saved), fmt.Sprintf("key: late-%d\n", number+1))
+		assert.Contains(t, result.stderr, fmt.Sprint("object=default/late-", number+1))
+	}
+	assert.Equal(t, 1, strings.Count(string(saved), "key: early\n"), "a value is saved once")
+}
+
 func TestChartWithoutBackups(t *testing.T) {
 	w := shared(t)
 	for value, on := range map[string]bool{"backup.enabled=false": false, "backup=null": true} {

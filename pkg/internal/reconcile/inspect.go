@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/crd-manager/crd-manager/pkg/internal/backup"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
 	"github.com/crd-manager/crd-manager/pkg/internal/objects"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
@@ -36,8 +35,7 @@ type scan struct {
 	took            time.Duration
 	// showsOldDefault means that an object has to be rewritten, to keep a default that changes.
 	showsOldDefault bool
-	// backup holds the objects that accepted findings harm, if one is to be made.
-	backup *backup.Backup
+	losses          losses
 }
 
 // inspect finds out which stored objects the rest of the update, or a part of it, would harm.
@@ -100,9 +98,7 @@ func (r *run) scanObjects(ctx context.Context, kind *objects.Kind, inspection *p
 			r.result.Unchecked = append(r.result.Unchecked, version)
 		}
 	}
-	if r.Backups != nil && !r.DryRun && !inspection.OnlyInforms {
-		s.backup = backup.New(r.stored.Name, r.stored.UID, r.Desired.Source.Digest())
-	}
+	s.losses = r.newLosses(found.Loss, sets.New[harmID]())
 	if compat.StorageVersion(&r.stored.Spec) == compat.StorageVersion(inspection.Live) { // a dry run has not moved storage
 		s.roundTrips = inspection.RoundTrips()
 	}
@@ -114,18 +110,11 @@ func (r *run) scanObjects(ctx context.Context, kind *objects.Kind, inspection *p
 		}
 		held, accepted, showsOldDefault := s.sort(harms)
 		s.showsOldDefault = s.showsOldDefault || showsOldDefault
-		if len(held)+len(accepted) == 0 {
-			return
-		}
-		object := &unstructured.Unstructured{Object: views[s.versions[0]]}
+		s.losses.add(views, s.versions, accepted)
 		if len(held) > 0 {
-			s.holders[cache.MetaObjectToName(object)] = findingsOf(held)
-		}
-		name := cache.MetaObjectToName(object).String()
-		found.Harm.Add(name, object.Object, held, r.Detail)
-		found.Loss.Add(name, object.Object, accepted, max(r.Detail, harm.Full)) // the log names all that goes
-		if s.backup != nil && len(accepted) > 0 {
-			s.backup.Add(&unstructured.Unstructured{Object: views.Restorable(s.versions, accepted)}, describe(accepted))
+			name := cache.MetaObjectToName(&unstructured.Unstructured{Object: views[s.versions[0]]})
+			s.holders[name] = findingsOf(held)
+			found.Harm.Add(name.String(), views[s.versions[0]], held, r.Detail)
 		}
 	}, progress)
 	return cmp.Or(err, roundTripErr)
@@ -148,14 +137,4 @@ func (s *scan) sort(harms []harm.Harm) (held, accepted []harm.Harm, showsOldDefa
 		}
 	}
 	return held, accepted, showsOldDefault
-}
-
-// describe is the same for the same harms in any order.
-func describe(harms []harm.Harm) string {
-	var lines []string
-	for _, h := range harms {
-		lines = append(lines, fmt.Sprintf("%s %s %#v", h.Effect, h.Path, h.Value))
-	}
-	slices.Sort(lines)
-	return fmt.Sprint(slices.Compact(lines))
 }

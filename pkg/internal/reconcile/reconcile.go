@@ -208,7 +208,7 @@ func (r *run) dryRunFinal(ctx context.Context, decision plan.Decision) (passed b
 // beforeWrite saves what the write would lose, and shuts the gates of revisions that it could break.
 func (r *run) beforeWrite(ctx context.Context, decision plan.Decision) error {
 	if decision.Loses {
-		if err := r.saveBackup(ctx); err != nil {
+		if err := r.saveBackup(ctx, r.scan.losses.backup); err != nil {
 			return err
 		}
 	}

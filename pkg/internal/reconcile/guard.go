@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -11,7 +12,7 @@ import (
 // guardedWrite makes a write that can prune, and takes it back if an object turns out to have
 // been given an endangered value since the last inspection. No fence can refuse the keys of a
 // free-form field, or a null. Such a value is only hidden until its object's next write, and a
-// watch that was opened under the old spec still shows it.
+// watch that was opened under the old spec still shows it. If its loss is accepted, it is backed up instead.
 func (r *run) guardedWrite(ctx context.Context, decision plan.Decision) error {
 	s, before := r.scan, r.stored
 	watching, stop := context.WithCancel(ctx)
@@ -21,21 +22,27 @@ func (r *run) guardedWrite(ctx context.Context, decision plan.Decision) error {
 	if err := r.write(ctx, decision); err != nil {
 		return err
 	}
-	isHarmed := false
+	isHarmed, late := false, r.newLosses(harm.Report{}, s.losses.known)
 	err := r.whileUnchanged(ctx, func(ctx context.Context) error {
 		defer context.AfterFunc(ctx, stop)()
 		for views := range changes {
-			if isHarmed = slices.ContainsFunc(s.judge.Harms(ctx, views), func(h harm.Harm) bool { return h.Effect == harm.LosesValue && !h.Accepted }); isHarmed {
+			lost := slices.DeleteFunc(s.judge.Harms(ctx, views), func(h harm.Harm) bool { return h.Effect != harm.LosesValue })
+			if isHarmed = slices.ContainsFunc(lost, func(h harm.Harm) bool { return !h.Accepted }); isHarmed {
 				break
 			}
+			late.addIfNew(views, lost)
 		}
 		return nil
 	})
-	if !isHarmed {
-		r.tellLoss(decision.Action, decision.Inspected.Loss)
-		return err
+	if isHarmed {
+		return r.write(ctx, plan.DecideUndo(before, r.stored))
 	}
-	return r.write(ctx, plan.DecideUndo(before, r.stored))
+	if unsaved := r.saveBackup(ctx, late.backup); unsaved != nil {
+		return cmp.Or(r.write(ctx, plan.DecideUndo(before, r.stored)), unsaved)
+	}
+	r.tellLoss(decision.Action, decision.Inspected.Loss)
+	r.tellLoss(decision.Action, late.report)
+	return err
 }
 
 // tellLoss reports what a write has taken. Storage can move, and versions can go, with no loss.
