@@ -183,6 +183,15 @@ func (b *bench) requestsSince(user string, since time.Time) []testcluster.Reques
 	})
 }
 
+// awaitQuiet returns once the manager has sent the Events of an installation.
+func (b *bench) awaitQuiet() {
+	b.until(func() bool {
+		since := time.Now()
+		b.pause(2 * time.Second)
+		return len(b.requestsSince(user, since)) == 0
+	})
+}
+
 // peakMiB is the process's highest resident size so far. It needs Linux.
 func peakMiB(process *testcluster.Process) float64 {
 	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", process.PID())))

@@ -167,7 +167,7 @@ func (b *bench) callers() {
 		must(io.Copy(io.Discard, response.Body))
 		return response.StatusCode
 	}
-	b.pause(3 * time.Second) // the Events of the install are still being sent
+	b.awaitQuiet()
 	var calls atomic.Int64
 	since := time.Now()
 	each(50, -1, func(int) error {

@@ -44,7 +44,7 @@ func (b *bench) scale() {
 }
 
 func (b *bench) requestsForOneChange(folder, name string) int {
-	b.pause(3 * time.Second) // for the Events of the installation
+	b.awaitQuiet()
 	since := time.Now()
 	check(os.WriteFile(filepath.Join(b.Dir, folder, name+".yaml"), []byte(fixture.YAML(fixture.Simple(name, wide+", shape: {type: string}"))), 0o644))
 	b.awaitPolicy("many", func(status v1alpha1.CRDPolicyStatus) bool { return status.ByName()[name].Generation == 2 })
