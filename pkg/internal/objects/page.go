@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// PageSize is the most objects in a page. One page is held at a time.
+	// PageSize is the most objects in a page. Two pages at most are held at a time.
 	PageSize = 500
 	// Decoded, a page takes up to twenty times its bytes.
 	pageBytes = 2 << 20

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,7 +15,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
-// Visitor is given each object of a scan, one at a time.
+// Visitor is given each object of a scan, one at a time, though not on the goroutine that calls Progress.
 type Visitor func(harm.Views)
 
 // Progress is told after each page how many objects are done, of how many as far as is known.
@@ -26,6 +27,8 @@ func (k *Kind) Scan(ctx context.Context, versions []string, visit Visitor, progr
 	if len(versions) == 0 {
 		return "", ErrStorageNotServed
 	}
+	// A page is visited while the next is listed, or the server and the visitor would take turns.
+	var visiting sync.WaitGroup
 	at := &cursor{}
 	err = k.eachPage(ctx, versions[0], at, progress, func(page *unstructured.UnstructuredList) error {
 		resourceVersion = cmp.Or(resourceVersion, page.GetResourceVersion())
@@ -46,18 +49,26 @@ func (k *Kind) Scan(ctx context.Context, versions []string, visit Visitor, progr
 				}
 			}
 		}
+		var existing []harm.Views
 		for _, object := range page.Items {
 			views := all[cache.MetaObjectToName(&object)]
 			if err := k.complete(ctx, views, versions, cache.MetaObjectToName(&object)); err != nil {
 				return err
 			}
 			if len(views) > 0 {
-				visit(views)
+				existing = append(existing, views)
 			}
 		}
-		return ctx.Err() // a visitor that was cut short says nothing about its object
+		visiting.Wait()
+		visiting.Go(func() {
+			for _, views := range existing {
+				visit(views)
+			}
+		})
+		return ctx.Err()
 	})
-	return resourceVersion, err
+	visiting.Wait()
+	return resourceVersion, cmp.Or(err, ctx.Err()) // a visitor that was cut short says nothing about its object
 }
 
 // complete reads an object anew that changed between two lists. It empties the views of one that has gone.
