@@ -186,7 +186,7 @@ func TestValueWrittenAfterTheLastInspectionIsBackedUp(t *testing.T) {
 	var writes atomic.Int32
 	w.beforeCRDWrite(func(number int) {
 		writes.Add(1)
-		assert.NoError(t, w.tryCreate("v1", fmt.Sprint("late-", number), fmt.Sprintf("options: {key: late-%d}", number)))
+		w.storeWidget(fmt.Sprint("late-", number), fmt.Sprintf("options: {key: late-%d}", number))
 		w.patchObject(w.widgets, "v1", "early", fmt.Sprintf(`{"metadata": {"labels": {"write": "%d"}}}`, number))
 	})
 	file := filepath.Join(t.TempDir(), "backup.yaml")
