@@ -19,6 +19,8 @@ const (
 	ServerLag = 5500 * time.Millisecond
 	// The longest that an API server lets a request run.
 	drainLimit = 65 * time.Second
+	// Longer than client-go's ten retries of a watch that the server refuses for now.
+	drainOpenLimit = 20 * time.Second
 )
 
 func (k *Kind) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
@@ -60,16 +62,25 @@ func (k *Kind) Follow(ctx context.Context, versions []string, resourceVersion st
 
 // Drain is a watch opened ahead of a write to the CRD's spec. The API server ends it once it has
 // taken up the new spec and finished the requests that began under the old one.
-type Drain struct{ events watch.Interface }
+type Drain struct {
+	events watch.Interface
+	cancel context.CancelFunc
+}
 
 // OpenDrain returns a Drain that does not wait, if objects cannot be watched.
 func (k *Kind) OpenDrain(ctx context.Context) Drain {
+	ctx, cancel := context.WithCancel(ctx)
+	// Before 1.31, the API server never answers a watch of a kind that it cannot list.
+	giveUp := time.AfterFunc(drainOpenLimit, cancel)
 	// No object has this name, so nothing is sent.
 	events, err := k.watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=-", ResourceVersion: "0"})
-	if err != nil {
-		return Drain{watch.NewEmptyWatch()}
+	switch {
+	case !giveUp.Stop():
+		return Drain{watch.NewFake(), cancel} // the server may only be slow, so this waits out the longest request
+	case err != nil:
+		return Drain{watch.NewEmptyWatch(), cancel}
 	}
-	return Drain{events}
+	return Drain{events, cancel}
 }
 
 // Wait returns when the watch has ended.
@@ -84,7 +95,10 @@ func (d Drain) Wait(ctx context.Context) error {
 }
 
 // Close frees the watch.
-func (d Drain) Close() { d.events.Stop() }
+func (d Drain) Close() {
+	d.events.Stop()
+	d.cancel()
+}
 
 // WatchUntilNewSpec sends each object that is written after resourceVersion, as read under the
 // present spec. The channel is closed when the API server has finished the last request under that
