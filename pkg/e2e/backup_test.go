@@ -97,8 +97,15 @@ func (w *world) restoreColours(file string, before map[string][3]any) {
 	steps := strings.Join(restoreCommand.FindAllString(string(page), -1), "\n")
 	path := "PATH=" + filepath.Dir(w.Kubectl()) + ":" + os.Getenv("PATH")
 	patched := w.exec(w.Kubeconfig, "", "env", path, "HOME="+w.t.TempDir(), "sh", "-ec", "cd \"$0\"\n"+steps, filepath.Dir(file)).succeeds(w.t).stdout
-	assert.Equal(w.t, 1, strings.Count(patched, "/o-1 "), "each harmed object, once")
-	assert.NotContains(w.t, patched, "colourless")
+	for name, values := range before {
+		patches := 1
+		if name == "colourless" {
+			patches = 0
+		} else if values[2] != nil {
+			patches = 2
+		}
+		assert.Equal(w.t, patches, strings.Count(patched, "/"+name+" "), "%s: each harmed object once, and its status once", name)
+	}
 
 	for name := range ways {
 		object, err := w.objects(w.widgets, "v1").Get(w.ctx, name, metav1.GetOptions{})
