@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -199,6 +200,40 @@ func TestWriteBeforeEachStepIsKept(t *testing.T) {
 			}
 			assert.Equal(t, code, result.code, "%s%s", result.stdout, result.stderr)
 			w.requireSpec("v2", "a", "size: 1")
+		})
+	}
+}
+
+// No fence can refuse the keys of a free-form field, so only the watch can save such a value.
+func TestLateValueIsKeptAlthoughItsWatchFails(t *testing.T) {
+	t.Parallel()
+	for name, fail := range map[string]func(http.ResponseWriter){
+		"it is refused":   func(response http.ResponseWriter) { http.Error(response, "busy", http.StatusServiceUnavailable) },
+		"it ends at once": func(response http.ResponseWriter) { response.Header().Set("Content-Type", "application/json") },
+		"it starts too far back": func(response http.ResponseWriter) {
+			response.Header().Set("Content-Type", "application/json")
+			_, _ = io.WriteString(response, `{"type": "ERROR", "object": {"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "Expired", "code": 410}}`)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := shared(t)
+			w.inherit(w.widget("options: {type: object, x-kubernetes-preserve-unknown-fields: true}"))
+			var hasFailed atomic.Bool
+			proxy := w.newProxy()
+			w.kubeconfig = proxy.kubeconfig()
+			proxy.set(func(response http.ResponseWriter, request *http.Request, forward func()) {
+				if query := request.URL.Query(); query.Has("watch") && !query.Has("fieldSelector") && !hasFailed.Swap(true) {
+					w.storeWidget("late", "options: {key: late}")
+					fail(response)
+					return
+				}
+				forward()
+			})
+
+			assert.Contains(t, w.cli(1, "apply", "-f", w.path(w.widget("options: {type: object}"))).stdout, "default/late")
+			w.awaitLiveSchema()
+			w.labelAtEveryVersion("late")
+			w.requireSpec("v1", "late", "options: {key: late}")
 		})
 	}
 }

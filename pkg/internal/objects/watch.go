@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/watch"
@@ -21,6 +22,8 @@ const (
 	drainLimit = 65 * time.Second
 	// Longer than client-go's ten retries of a watch that the server refuses for now.
 	drainOpenLimit = 20 * time.Second
+	// The API server accepts a watch that it cannot serve, and then says so in the first event.
+	refusalWait = 100 * time.Millisecond
 )
 
 func (k *Kind) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
@@ -70,7 +73,7 @@ type Drain struct {
 // OpenDrain returns a Drain that does not wait, if objects cannot be watched.
 func (k *Kind) OpenDrain(ctx context.Context) Drain {
 	ctx, cancel := context.WithCancel(ctx)
-	// Before 1.31, the API server never answers a watch of a kind that it cannot list.
+	// Kubernetes 1.30 never answers a watch of a kind that it cannot list.
 	giveUp := time.AfterFunc(drainOpenLimit, cancel)
 	// No object has this name, so nothing is sent.
 	events, err := k.watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=-", ResourceVersion: "0"})
@@ -90,6 +93,7 @@ func (d Drain) Wait(ctx context.Context) error {
 	select {
 	case <-d.events.ResultChan():
 	case <-limited.Done():
+		d.events.Stop() // so that the next Wait does not start over
 	}
 	return ctx.Err()
 }
@@ -102,20 +106,24 @@ func (d Drain) Close() {
 
 // WatchUntilNewSpec sends each object that is written after resourceVersion, as read under the
 // present spec. The channel is closed when the API server has finished the last request under that
-// spec, or ctx ends, and at once if objects may not be watched.
-func (k *Kind) WatchUntilNewSpec(ctx context.Context, versions []string, resourceVersion string) <-chan harm.Views {
+// spec, or ctx ends, and at once if objects may not be watched. The caller has to end ctx.
+func (k *Kind) WatchUntilNewSpec(ctx context.Context, versions []string, resourceVersion string) (<-chan harm.Views, error) {
 	changes := make(chan harm.Views)
 	var watching sync.WaitGroup
 	for _, version := range versions {
-		events, err := k.at(version).Watch(ctx, metav1.ListOptions{ResourceVersion: resourceVersion})
-		if err != nil {
+		events, first, err := k.openWatch(ctx, version, resourceVersion)
+		if apierrors.IsResourceExpired(err) {
+			events, first, err = k.openWatch(ctx, version, "") // which starts with every object
+		}
+		if apierrors.IsForbidden(err) {
 			continue
 		}
-		stop := context.AfterFunc(ctx, events.Stop)
+		if err != nil {
+			return nil, err
+		}
+		context.AfterFunc(ctx, events.Stop)
 		watching.Go(func() {
-			defer stop()
-			defer events.Stop()
-			for event := range events.ResultChan() {
+			for event, isOpen := first, true; isOpen; event, isOpen = <-events.ResultChan() {
 				if object, isObject := event.Object.(*unstructured.Unstructured); isObject && (event.Type == watch.Added || event.Type == watch.Modified) {
 					select {
 					case changes <- harm.Views{version: object.Object}:
@@ -129,5 +137,28 @@ func (k *Kind) WatchUntilNewSpec(ctx context.Context, versions []string, resourc
 		watching.Wait()
 		close(changes)
 	}()
-	return changes
+	return changes, nil
+}
+
+// openWatch returns a watch that is under way, with its first event if one came at once.
+func (k *Kind) openWatch(ctx context.Context, version, resourceVersion string) (_ watch.Interface, first watch.Event, err error) {
+	events, err := k.at(version).Watch(ctx, metav1.ListOptions{ResourceVersion: resourceVersion})
+	if err != nil {
+		return nil, first, err
+	}
+	isOpen := true
+	select {
+	case first, isOpen = <-events.ResultChan():
+	case <-time.After(refusalWait):
+	}
+	switch {
+	case !isOpen:
+		err = errors.New("the watch of the objects ended at once")
+	case first.Type == watch.Error:
+		err = apierrors.FromObject(first.Object)
+	default:
+		return events, first, nil
+	}
+	events.Stop()
+	return nil, first, err
 }

@@ -17,13 +17,16 @@ func (r *run) guardedWrite(ctx context.Context, decision plan.Decision) error {
 	s, before := r.scan, r.stored
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
-	changes := s.kind.WatchUntilNewSpec(watching, s.versions, s.resourceVersion)
+	changes, err := s.kind.WatchUntilNewSpec(watching, s.versions, s.resourceVersion)
+	if err != nil {
+		return err
+	}
 	decision.Loses = false // told below, once it stands
 	if err := r.write(ctx, decision); err != nil {
 		return err
 	}
 	isHarmed, late := false, r.newLosses(harm.Report{}, s.losses.known)
-	err := r.whileUnchanged(ctx, func(ctx context.Context) error {
+	err = r.whileUnchanged(ctx, func(ctx context.Context) error {
 		defer context.AfterFunc(ctx, stop)()
 		for views := range changes {
 			lost := slices.DeleteFunc(s.judge.Harms(ctx, views), func(h harm.Harm) bool { return h.Effect != harm.LosesValue })
