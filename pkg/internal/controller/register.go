@@ -39,7 +39,7 @@ type handler struct {
 	reconciler *reconcile.Reconciler
 	policies   generated.CRDPolicyController
 	crds       lasso.Controller
-	events     *eventQueue
+	events     eventQueue
 	guards     *guardWatch
 	// ConfigMaps and folders are watched only once a policy uses one, so a manager that has none
 	// needs no right to them.

@@ -38,7 +38,7 @@ type webhook struct {
 	*manager
 	*admission.Server
 	policies cache.SharedIndexInformer
-	events   *eventQueue
+	events   eventQueue
 	started  time.Time
 	// changed asks the leader for a probe.
 	changed chan struct{}
