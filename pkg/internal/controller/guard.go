@@ -12,7 +12,7 @@ import (
 	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 )
 
 // guardWatch knows whether a delete guard is installed. A nil one knows of none.
@@ -20,7 +20,7 @@ type guardWatch struct{ policies, bindings cache.SharedIndexInformer }
 
 // watchGuards waits for its caches, so that the first status already reports the right protection.
 func watchGuards(ctx context.Context, client admissionclient.AdmissionregistrationV1Interface, changed func()) *guardWatch {
-	onlyGuards := func(options *metav1.ListOptions) { options.LabelSelector = v1alpha1.LabelGuard + "=true" }
+	onlyGuards := func(options *metav1.ListOptions) { options.LabelSelector = marks.GuardSelector }
 	_, err := client.ValidatingAdmissionPolicies().List(ctx, metav1.ListOptions{Limit: 1})
 	if err == nil {
 		_, err = client.ValidatingAdmissionPolicyBindings().List(ctx, metav1.ListOptions{Limit: 1})

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
@@ -83,15 +84,24 @@ func Compare(before, after []*manifest.CRD, accepted func(crd string) compat.Acc
 }
 
 func (r *Result) sort() {
-	harmless := func(is bool) int { return map[bool]int{true: 1}[is] }
 	for _, d := range r.CRDs {
 		slices.SortStableFunc(d.Findings, func(a, b Finding) int {
-			return cmp.Or(harmless(a.Harm == nil)-harmless(b.Harm == nil), a.Severity.Compare(b.Severity), harmless(len(a.Removes) == 0)-harmless(len(b.Removes) == 0))
+			return cmp.Or(trueFirst(a.Harm != nil, b.Harm != nil), a.Severity.Compare(b.Severity), trueFirst(len(a.Removes) > 0, len(b.Removes) > 0))
 		})
 	}
 	slices.SortStableFunc(r.CRDs, func(a, b Difference) int {
 		return cmp.Or(a.worstHarm().Compare(b.worstHarm()), slices.Index(gravestFirst, a.Change)-slices.Index(gravestFirst, b.Change), a.Severity().Compare(b.Severity()))
 	})
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }
 
 // IsSafe means that nothing is removed or tightened, accepted or not.
@@ -181,7 +191,7 @@ func (d *Difference) compareAcrossVersions() {
 		if f.Versions = []string{from, to}; isConverted && severity == compat.Loss {
 			severity = compat.Breaking
 		}
-		f.Detail = "from " + from + " to " + to + map[bool]string{true: ": "}[f.Detail != ""] + f.Detail
+		f.Detail = strings.TrimSuffix("from "+from+" to "+to+": "+f.Detail, ": ")
 		d.Findings = append(d.Findings, Finding{plan.Finding{Finding: f, Accepted: isMoveAccepted || d.accepted.Has(f)}, severity})
 	}
 	if isConverted && len(d.Findings) > known {

@@ -67,7 +67,10 @@ func (d Diff) Render(p *Page) {
 		p.Reset()
 		d.renderFolded(p)
 	}
-	tint := map[bool]colour{true: green, false: red}[d.OK]
+	tint := red
+	if d.OK {
+		tint = green
+	}
 	p.line("%s %s", d.compared(), p.paint(tint, d.verdict()))
 	if !d.Safe && d.Objects == nil {
 		p.line(`--objects tells whether your manifests would be harmed, and "crd-manager plan" a cluster's objects.`)
@@ -132,7 +135,10 @@ func (d Diff) verdict() string {
 	text := "Nothing is removed or tightened."
 	if !d.Safe {
 		text = fmt.Sprintf("Removed or tightened: %d can lose values, %d can break clients, %d can only refuse more", counts[compat.Loss], counts[compat.Breaking], counts[compat.Tightening])
-		text += map[bool]string{true: fmt.Sprintf(", %d accepted", accepted)}[accepted > 0] + "."
+		if accepted > 0 {
+			text += fmt.Sprintf(", %d accepted", accepted)
+		}
+		text += "."
 	}
 	if d.Objects != nil {
 		text += fmt.Sprintf(" %d of %s would be harmed.", d.Objects.Harmed, prose.Count(d.Objects.Count, "manifest"))

@@ -80,7 +80,10 @@ func (d Diff) harmed() (items []item) {
 		for _, f := range crd.Findings {
 			for _, place := range f.Places {
 				for _, object := range place.Objects {
-					format := "%s: %s, " + effects[place.Effect] + ", by %s" + map[bool]string{true: " (accepted)"}[f.isLoss]
+					format := "%s: %s, " + effects[place.Effect] + ", by %s"
+					if f.isLoss {
+						format += " (accepted)"
+					}
 					items = append(items, item{format: format, names: []string{object, place.Path.String(), f.ID}})
 				}
 			}

@@ -16,12 +16,19 @@ const (
 
 // Markdown is the diff as a pull request's comment.
 func (d Diff) Markdown() string {
+	outcome, lines := "failed", markdownLines
+	if d.OK {
+		outcome = "passed"
+	}
+	if d.All {
+		lines = math.MaxInt
+	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "### CRD changes: %s\n\n%s %s\n", map[bool]string{true: "passed", false: "failed"}[d.OK], d.compared(), d.verdict())
+	fmt.Fprintf(&text, "### CRD changes: %s\n\n%s %s\n", outcome, d.compared(), d.verdict())
 	for _, warning := range d.Warnings[:min(len(d.Warnings), 10)] {
 		fmt.Fprintf(&text, "\n> Warning: %s\n", codeSpan(oneLine(warning)))
 	}
-	for _, section := range d.fold(map[bool]int{true: math.MaxInt, false: markdownLines}[d.All]) {
+	for _, section := range d.fold(lines) {
 		fmt.Fprintf(&text, "\n#### %s\n\n", section.title)
 		for _, item := range section.items {
 			fmt.Fprintf(&text, "- %s\n", item.words(codeSpan))

@@ -115,7 +115,10 @@ func (s PolicyStatus) renderCRDs(p *Page) {
 	_, _ = fmt.Fprintln(table, "CRD\tSTATE\tREADY\tVERSIONS\tPROTECTION\tOWNER")
 	var notes []string
 	for _, crd := range s.Status.Entries() {
-		state, ready := string(crd.State), map[bool]string{true: "yes", false: "no"}[crd.Ready]
+		state, ready := string(crd.State), "no"
+		if crd.Ready {
+			ready = "yes"
+		}
 		if crd.Migration != nil {
 			state += fmt.Sprintf(" %d/%d", crd.Migration.Done, crd.Migration.Total)
 		}

@@ -197,7 +197,7 @@ func ProtectionMarks() string {
 }
 
 // GuardSelector finds the admission policies, and their bindings, that refuse to delete a protected CRD.
-const GuardSelector = ownPrefix + "guard=true"
+const GuardSelector = v1alpha1.LabelGuard + "=true"
 
 // Pruner names a tool that claims the CRD, and that no marker keeps from deleting it.
 func Pruner(meta *metav1.ObjectMeta) string {

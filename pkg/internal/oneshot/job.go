@@ -41,12 +41,12 @@ type listed reconcile.Metadata
 
 func (l listed) Cached() (reconcile.Metadata, <-chan struct{}) { return reconcile.Metadata(l), nil }
 
-func (p *jobRun) run(ctx context.Context, distribution v1alpha1.Distribution, report *Report) error {
+func (j *jobRun) run(ctx context.Context, distribution v1alpha1.Distribution, report *Report) error {
 	inCluster, labelled := map[string]reconcile.Metadata{}, map[string]bool{}
-	resourceVersion, err := p.clients.EachCRD(ctx, func(crd *metav1.PartialObjectMetadata) {
+	resourceVersion, err := j.clients.EachCRD(ctx, func(crd *metav1.PartialObjectMetadata) {
 		inCluster[crd.Name] = reconcile.MetadataOf(&crd.ObjectMeta)
 		// Every use of -f has the same label, whatever its files.
-		if crd.Labels[v1alpha1.LabelPolicy] == p.Policy.Name && p.Origin != plan.FromFlags && p.Origin != plan.FromGo {
+		if crd.Labels[v1alpha1.LabelPolicy] == j.Policy.Name && j.Origin != plan.FromFlags && j.Origin != plan.FromGo {
 			labelled[crd.Name] = true
 		}
 	})
@@ -54,40 +54,40 @@ func (p *jobRun) run(ctx context.Context, distribution v1alpha1.Distribution, re
 		return err
 	}
 	all, unmatched, err := plan.DesiredCRDs(plan.Input{
-		Policy: p.Policy, CRDs: p.Files.CRDs, InCluster: slices.Collect(maps.Keys(inCluster)), Distribution: distribution, Origin: p.Origin,
+		Policy: j.Policy, CRDs: j.Files.CRDs, InCluster: slices.Collect(maps.Keys(inCluster)), Distribution: distribution, Origin: j.Origin,
 	})
 	if _, hasKind := inCluster[v1alpha1.Resource(v1alpha1.CRDPolicyResourceName).String()]; hasKind && err == nil {
-		err = p.listPolicies(ctx)
+		err = j.listPolicies(ctx)
 	}
 	if err != nil {
 		return err
 	}
 
-	entries, results := p.Policy.Status.ByName(), make([]reconcile.Result, len(all))
+	entries, results := j.Policy.Status.ByName(), make([]reconcile.Result, len(all))
 	var running sync.WaitGroup
 	var release reconcile.Release
 	release.Set(all)
 	for i, desired := range all {
 		delete(labelled, desired.Name)
 		cached := cmp.Or(inCluster[desired.Name], reconcile.Metadata{ResourceVersion: resourceVersion})
-		request := reconcile.Request{Desired: desired, Memory: reconcile.NewMemory(entries[desired.Name]), Cache: listed(cached), Policy: p, Release: &release}
+		request := reconcile.Request{Desired: desired, Memory: reconcile.NewMemory(entries[desired.Name]), Cache: listed(cached), Policy: j, Release: &release}
 		running.Go(func() {
-			results[i] = p.reconcile(ctx, request)
+			results[i] = j.reconcile(ctx, request)
 			release.GiveUp(desired, results[i])
 		})
 	}
 	running.Wait()
-	report.add(p.Job, results, unmatched, status.RetiredNotes(slices.Collect(maps.Keys(labelled))))
+	report.add(j.Job, results, unmatched, status.RetiredNotes(slices.Collect(maps.Keys(labelled))))
 	return context.Cause(ctx)
 }
 
 // reconcile runs again while the result is provisional, and keeps the account of all the runs.
-func (p *jobRun) reconcile(ctx context.Context, request reconcile.Request) reconcile.Result {
-	result := p.reconciler.Reconcile(ctx, request)
+func (j *jobRun) reconcile(ctx context.Context, request reconcile.Request) reconcile.Result {
+	result := j.reconciler.Reconcile(ctx, request)
 	for deadline := time.Now().Add(retryFor); result.IsProvisional() && time.Now().Before(deadline) && ctx.Err() == nil; {
 		result.AwaitRequeue(ctx)
 		earlier := result
-		result = p.reconciler.Reconcile(ctx, request)
+		result = j.reconciler.Reconcile(ctx, request)
 		if len(earlier.Steps) > 0 {
 			result.Steps, result.Additions, result.Notes = append(earlier.Steps, result.Steps...), earlier.Additions, earlier.Notes
 			result.Backups = slices.Compact(append(earlier.Backups, result.Backups...))
@@ -99,45 +99,45 @@ func (p *jobRun) reconcile(ctx context.Context, request reconcile.Request) recon
 	return result
 }
 
-func (p *jobRun) listPolicies(ctx context.Context) error {
+func (j *jobRun) listPolicies(ctx context.Context) error {
 	// A manager may have created the kind a moment ago.
 	err := retry.OnError(wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 7}, apierrors.IsNotFound, func() error {
-		list, err := p.clients.Policies.List(ctx, metav1.ListOptions{})
+		list, err := j.clients.Policies.List(ctx, metav1.ListOptions{})
 		for i := 0; err == nil && i < len(list.Items); i++ {
-			p.policies = append(p.policies, plan.KnownPolicy{CRDPolicy: &list.Items[i]})
+			j.policies = append(j.policies, plan.KnownPolicy{CRDPolicy: &list.Items[i]})
 		}
 		return err
 	})
-	if p.policiesHidden = apierrors.IsForbidden(err) && p.Origin == plan.FromGo; err != nil && !p.policiesHidden {
+	if j.policiesHidden = apierrors.IsForbidden(err) && j.Origin == plan.FromGo; err != nil && !j.policiesHidden {
 		return fmt.Errorf("finding out which CRDs belong to a policy: %w", err)
 	}
 	return nil
 }
 
 // Peer leaves a CRD to the policy that has it. A missing one is left to nobody.
-func (p *jobRun) Peer(ctx context.Context, _ string, live *plan.CRD) (plan.Peer, error) {
+func (j *jobRun) Peer(ctx context.Context, _ string, live *plan.CRD) (plan.Peer, error) {
 	if live == nil {
 		return plan.Peer{}, nil
 	}
-	if owner := live.Labels[v1alpha1.LabelPolicy]; p.policiesHidden && owner != p.Policy.Name {
+	if owner := live.Labels[v1alpha1.LabelPolicy]; j.policiesHidden && owner != j.Policy.Name {
 		return plan.Peer{Name: owner}, nil
 	}
-	holder := plan.Holder(p.policies, p.Policy.Name, live)
+	holder := plan.Holder(j.policies, j.Policy.Name, live)
 	if holder == nil {
 		return plan.Peer{}, nil
 	}
 	peer := plan.Peer{Name: holder.Name}
-	if lease, err := p.clients.ReadLease(ctx, holder.Status.ServedBy); err == nil {
+	if lease, err := j.clients.ReadLease(ctx, holder.Status.ServedBy); err == nil {
 		peer.Manager = plan.LivenessOf(&holder.Status, lease.Held, lease.RenewedAt, time.Now())
 	}
-	if p.Policy.Status.ServedBy == "" {
+	if j.Policy.Status.ServedBy == "" {
 		peer.Manager = min(peer.Manager, plan.Stopped) // only a manager takes over from another
 	}
 	return peer, nil
 }
 
-func (p *jobRun) Progressed(_ context.Context, progress reconcile.Progress) {
-	p.options.Progress(progress)
+func (j *jobRun) Progressed(_ context.Context, progress reconcile.Progress) {
+	j.options.Progress(progress)
 }
 
-func (p *jobRun) Lost(loss reconcile.Loss) { p.options.Lost(p.Policy.Name, loss) }
+func (j *jobRun) Lost(loss reconcile.Loss) { j.options.Lost(j.Policy.Name, loss) }

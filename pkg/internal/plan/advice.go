@@ -195,19 +195,19 @@ func deadWebhook(reason string) string {
 }
 
 // Contested returns the status on a CRD whose repairs are being slowed down.
-func Contested(desired Desired, v Status, manager string) Status {
+func Contested(desired Desired, status Status, manager string) Status {
 	who := "Another writer"
 	if manager != "" {
 		who = fmt.Sprintf("Field manager %q", manager)
 	}
-	if !v.Owned {
-		return v.Troubled(v1alpha1.StateContested, v1alpha1.ReasonRivalWriter, fmt.Sprintf("%s keeps removing our protection marks, so they are put back less often. "+
+	if !status.Owned {
+		return status.Troubled(v1alpha1.StateContested, v1alpha1.ReasonRivalWriter, fmt.Sprintf("%s keeps removing our protection marks, so they are put back less often. "+
 			"Add them to the manifest that it applies (%s), or %s.", who, marks.ProtectionMarks(), desired.toSet("protect: None")))
 	}
 	giveUp := "mode: Require"
 	if desired.Protect != "" && desired.Protect != v1alpha1.ProtectNone {
 		giveUp += " and protect: None"
 	}
-	return v.Troubled(v1alpha1.StateContested, v1alpha1.ReasonRivalWriter,
+	return status.Troubled(v1alpha1.StateContested, v1alpha1.ReasonRivalWriter,
 		fmt.Sprintf("%s keeps undoing our writes, so repairs are slowed down. Stop it from installing this CRD, or %s.", who, desired.toSet(giveUp)))
 }

@@ -33,31 +33,31 @@ func WhyNotServed(live *CRD) (reason, message string) {
 }
 
 // orTerminating replaces the status on a CRD that is being deleted.
-func orTerminating(v Status, live *CRD) Status {
+func orTerminating(status Status, live *CRD) Status {
 	if live == nil || live.DeletionTimestamp == nil {
-		return v
+		return status
 	}
 	if c := apihelpers.FindCRDCondition(live, apiextv1.Terminating); c != nil {
 		if failure := refusal.OfMessage(c.Message); failure.Cause == refusal.ConversionFailed {
-			return WithDeadWebhook(v, live, failure.Reason)
+			return WithDeadWebhook(status, live, failure.Reason)
 		}
 	}
 	holders := slices.Clone(live.Finalizers)
 	if i := slices.Index(holders, apiextv1.CustomResourceCleanupFinalizer); i >= 0 {
 		holders[i] = "objects that are not deleted yet (look for finalizers on them)"
 	}
-	return v.Troubled(v1alpha1.StateTerminating, v1alpha1.ReasonDeleting,
+	return status.Troubled(v1alpha1.StateTerminating, v1alpha1.ReasonDeleting,
 		"The CRD is being deleted, which cannot be undone. It is held by: "+cmp.Or(prose.Few(holders), "nothing")+".")
 }
 
 // WithDeadWebhook adds to a status that the CRD's conversion webhook fails.
-func WithDeadWebhook(v Status, live *CRD, reason string) Status {
+func WithDeadWebhook(status Status, live *CRD, reason string) Status {
 	if live.DeletionTimestamp != nil {
-		return v.Troubled(v1alpha1.StateTerminating, v1alpha1.ReasonDeleting, fmt.Sprintf(
+		return status.Troubled(v1alpha1.StateTerminating, v1alpha1.ReasonDeleting, fmt.Sprintf(
 			"The CRD is being deleted, which cannot be undone, and that hangs: %s. Bring the webhook back, or turn it off: "+
 				`kubectl patch crd %s --type=merge -p '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'`, reason, live.Name))
 	}
-	v = v.Troubled(v.State, v1alpha1.ReasonConversionUnavailable, deadWebhook(reason))
-	v.Advisory = !v.Owned
-	return v
+	status = status.Troubled(status.State, v1alpha1.ReasonConversionUnavailable, deadWebhook(reason))
+	status.Advisory = !status.Owned
+	return status
 }

@@ -50,41 +50,41 @@ func decide(desired Desired, observed Observation) Decision {
 	if observed.Live == nil {
 		return decideMissing(desired, observed)
 	}
-	v, takes := ownership(desired, observed)
+	status, takes := ownership(desired, observed)
 	switch {
 	case observed.Live.DeletionTimestamp != nil:
-		return Decision{Status: orTerminating(v, observed.Live)}
+		return Decision{Status: orTerminating(status, observed.Live)}
 	case !takes:
-		return decideForeign(desired, observed, v)
+		return decideForeign(desired, observed, status)
 	case desired.Source == nil:
-		return Decision{Status: sourceless(desired, v, v1alpha1.StateBlocked)}
+		return Decision{Status: sourceless(desired, status, v1alpha1.StateBlocked)}
 	case desired.Mode == v1alpha1.ModeCreateOnly:
-		return marked(desired, observed, v.with(v1alpha1.StateCurrent, v1alpha1.ReasonPresent, ""))
+		return marked(desired, observed, status.with(v1alpha1.StateCurrent, v1alpha1.ReasonPresent, ""))
 	case flaw(desired.Source.Spec()) != "":
-		return Decision{Status: v.Troubled(v1alpha1.StateRejected, v1alpha1.ReasonInvalid,
+		return Decision{Status: status.Troubled(v1alpha1.StateRejected, v1alpha1.ReasonInvalid,
 			fmt.Sprintf("%s: %s. Correct the source.", desired.Source.Origin, flaw(desired.Source.Spec())))}
 	}
-	return decideUpdate(desired, observed, v)
+	return decideUpdate(desired, observed, status)
 }
 
 func decideMissing(desired Desired, observed Observation) Decision {
-	v := Status{Mode: desired.Mode, Owned: observed.OwnedUID != "" && desired.Mode != v1alpha1.ModeRequire && observed.Peer.Name == ""}
+	status := Status{Mode: desired.Mode, Owned: observed.OwnedUID != "" && desired.Mode != v1alpha1.ModeRequire && observed.Peer.Name == ""}
 	switch {
 	case desired.Mode == v1alpha1.ModeRequire:
-		return Decision{Status: v.with(v1alpha1.StateMissing, v1alpha1.ReasonRequired, "The CRD does not exist. Install whatever provides it.")}
+		return Decision{Status: status.with(v1alpha1.StateMissing, v1alpha1.ReasonRequired, "The CRD does not exist. Install whatever provides it.")}
 	case desired.Source == nil:
-		return Decision{Status: sourceless(desired, v, v1alpha1.StateMissing)}
+		return Decision{Status: sourceless(desired, status, v1alpha1.StateMissing)}
 	case observed.Peer.Name != "":
-		v.Owner = policyOwner(observed.Peer.Name)
-		return Decision{Status: v.with(v1alpha1.StateMissing, v1alpha1.ReasonClaimed, fmt.Sprintf("The CRD is left for %s to create.", v.Owner))}
+		status.Owner = policyOwner(observed.Peer.Name)
+		return Decision{Status: status.with(v1alpha1.StateMissing, v1alpha1.ReasonClaimed, fmt.Sprintf("The CRD is left for %s to create.", status.Owner))}
 	}
-	return Decision{Status: v.with(v1alpha1.StatePending, v1alpha1.ReasonWriting, "The CRD is being created."), Action: Create, Write: created(desired, observed)}
+	return Decision{Status: status.with(v1alpha1.StatePending, v1alpha1.ReasonWriting, "The CRD is being created."), Action: Create, Write: created(desired, observed)}
 }
 
 func policyOwner(name string) string { return "policy " + name }
 
 // ownership says whose the live CRD is, and whether the policy has it or may take it.
-func ownership(desired Desired, observed Observation) (v Status, takes bool) {
+func ownership(desired Desired, observed Observation) (status Status, takes bool) {
 	meta := &observed.Live.ObjectMeta
 	ours := Status{Mode: desired.Mode, Owned: true, Owner: policyOwner(desired.Policy)}
 	theirs := func(owner, reason, message string) (Status, bool) {
@@ -122,18 +122,18 @@ func ownership(desired Desired, observed Observation) (v Status, takes bool) {
 }
 
 func heldByPeer(desired Desired, observed Observation) Status {
-	v := Status{Mode: desired.Mode, Owner: policyOwner(observed.Peer.Name)}
+	status := Status{Mode: desired.Mode, Owner: policyOwner(observed.Peer.Name)}
 	if observed.Peer.Manager == Running {
-		return v.with(v1alpha1.StateForeign, v1alpha1.ReasonClaimed, fmt.Sprintf("The CRD belongs to policy %s, which lists it too.", observed.Peer.Name))
+		return status.with(v1alpha1.StateForeign, v1alpha1.ReasonClaimed, fmt.Sprintf("The CRD belongs to policy %s, which lists it too.", observed.Peer.Name))
 	}
 	step := "kubectl delete crdpolicy " + observed.Peer.Name
 	if desired.Adopt == v1alpha1.AdoptNever {
 		step = desired.toAdopt(v1alpha1.AdoptIfUnclaimed) + ", and run: " + step
 	}
-	v = v.Troubled(v1alpha1.StateForeign, v1alpha1.ReasonOwnerGone, fmt.Sprintf(
+	status = status.Troubled(v1alpha1.StateForeign, v1alpha1.ReasonOwnerGone, fmt.Sprintf(
 		"The CRD belongs to policy %s, whose manager is not running, so nothing updates or repairs it. If that manager is gone for good: %s", observed.Peer.Name, step))
-	v.Advisory = true
-	return v
+	status.Advisory = true
+	return status
 }
 
 func (observed Observation) hasTaken(desired Desired) bool {
@@ -141,33 +141,33 @@ func (observed Observation) hasTaken(desired Desired) bool {
 }
 
 // decideForeign writes nothing but the protection that a rule asks for by name.
-func decideForeign(desired Desired, observed Observation, v Status) Decision {
+func decideForeign(desired Desired, observed Observation, status Status) Decision {
 	if desired.Source == nil && desired.Mode != v1alpha1.ModeRequire {
-		v = sourceless(desired, v, v1alpha1.StateForeign)
+		status = sourceless(desired, status, v1alpha1.StateForeign)
 	}
 	meta := observed.Live.ObjectMeta.DeepCopy()
 	marks.Protect(meta, desired.Protect)
 	offLimits := observed.Peer.Name != "" || desired.SourceFailed && desired.Mode != v1alpha1.ModeRequire ||
 		!desired.OverrideDistribution && marks.DistributionWriter(meta) != ""
 	if offLimits || marks.Same(meta, &observed.Live.ObjectMeta) {
-		return Decision{Status: v}
+		return Decision{Status: status}
 	}
-	return Decision{Status: v, Action: Mark, Write: &CRD{ObjectMeta: *meta, Spec: observed.Live.Spec, Status: observed.Live.Status}}
+	return Decision{Status: status, Action: Mark, Write: &CRD{ObjectMeta: *meta, Spec: observed.Live.Spec, Status: observed.Live.Status}}
 }
 
 // marked rests on the status once the CRD carries our marks.
-func marked(desired Desired, observed Observation, v Status) Decision {
+func marked(desired Desired, observed Observation, status Status) Decision {
 	if next := updated(desired, observed, &observed.Live.Spec); !marks.Same(&next.ObjectMeta, &observed.Live.ObjectMeta) {
-		return Decision{Status: v, Action: Mark, Write: next}
+		return Decision{Status: status, Action: Mark, Write: next}
 	}
-	return Decision{Status: v}
+	return Decision{Status: status}
 }
 
-func sourceless(desired Desired, v Status, state v1alpha1.State) Status {
+func sourceless(desired Desired, status Status, state v1alpha1.State) Status {
 	if desired.SourceFailed {
-		return v.Troubled(state, v1alpha1.ReasonSourceFailed, "A source cannot be read, so the CRD is left as it is.")
+		return status.Troubled(state, v1alpha1.ReasonSourceFailed, "A source cannot be read, so the CRD is left as it is.")
 	}
-	return v.Troubled(state, v1alpha1.ReasonNoSource,
+	return status.Troubled(state, v1alpha1.ReasonNoSource,
 		fmt.Sprintf("The rule's mode is %s, but no source defines this CRD. Check the name, add a source, or %s.", desired.Mode, desired.toSet("mode: Require")))
 }
 
@@ -193,16 +193,16 @@ func flaw(spec *compat.Spec) string {
 // suspended says what a write that is due would have done.
 func suspended(desired Desired, observed Observation, d Decision) Decision {
 	const until = " until suspend is lifted."
-	v := d.Status
+	status := d.Status
 	switch {
 	case d.Action == Create:
-		v = v.with(v1alpha1.StateMissing, v1alpha1.ReasonSuspended, "The CRD is not created"+until)
-	case v.Owned && !observed.hasTaken(desired):
-		v = Status{Mode: desired.Mode, Owner: cmp.Or(marks.Installer(&observed.Live.ObjectMeta), marks.SpecWriter(&observed.Live.ObjectMeta))}.
+		status = status.with(v1alpha1.StateMissing, v1alpha1.ReasonSuspended, "The CRD is not created"+until)
+	case status.Owned && !observed.hasTaken(desired):
+		status = Status{Mode: desired.Mode, Owner: cmp.Or(marks.Installer(&observed.Live.ObjectMeta), marks.SpecWriter(&observed.Live.ObjectMeta))}.
 			with(v1alpha1.StateForeign, v1alpha1.ReasonSuspended, "The CRD is not adopted"+until)
-	case d.Action != Mark || v.State == v1alpha1.StatePending:
-		v = v.with(v1alpha1.StateBlocked, v1alpha1.ReasonSuspended, "The CRD differs from its source, and is not updated"+until)
+	case d.Action != Mark || status.State == v1alpha1.StatePending:
+		status = status.with(v1alpha1.StateBlocked, v1alpha1.ReasonSuspended, "The CRD differs from its source, and is not updated"+until)
 	}
-	v.Findings = d.Findings
-	return Decision{Status: v, Additions: d.Additions, Notes: d.Notes}
+	status.Findings = d.Findings
+	return Decision{Status: status, Additions: d.Additions, Notes: d.Notes}
 }

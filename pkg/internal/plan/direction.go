@@ -150,15 +150,11 @@ func compareReleases(live, source map[string]string) (signs []orderSign) {
 
 func compareAPIVersions(live, source *compat.Spec) (signs []orderSign) {
 	landmarks := func(spec *compat.Spec) [4]string {
-		var listed []string
-		for _, version := range spec.Versions {
-			listed = append(listed, version.Name)
-		}
 		order, served := kubeversion.CompareKubeAwareVersionStrings, compat.ServedVersions(spec)
 		if len(served) == 0 {
 			served = []string{""}
 		}
-		return [4]string{slices.MaxFunc(served, order), compat.StorageVersion(spec), slices.MinFunc(served, order), slices.MinFunc(listed, order)}
+		return [4]string{slices.MaxFunc(served, order), compat.StorageVersion(spec), slices.MinFunc(served, order), slices.MinFunc(compat.VersionNames(spec), order)}
 	}
 	from, to := landmarks(live), landmarks(source)
 	for i, subject := range []string{"the highest served version", "the storage version", "the lowest served version", "the lowest listed version"} {

@@ -51,28 +51,28 @@ func distributionOf(desired Desired, live *CRD) string {
 
 func decideDistributions(desired Desired, observed Observation, distribution string) Status {
 	live := observed.Live
-	v := Status{Mode: v1alpha1.ModeRequire, State: v1alpha1.StateForeign, Owner: distribution, Reason: v1alpha1.ReasonProvidedByDistribution}
+	status := Status{Mode: v1alpha1.ModeRequire, State: v1alpha1.StateForeign, Owner: distribution, Reason: v1alpha1.ReasonProvidedByDistribution}
 	if live == nil {
-		v.State = v1alpha1.StateMissing
+		status.State = v1alpha1.StateMissing
 	}
 	switch {
 	case desired.Distribution == v1alpha1.DistributionUnknown:
-		v.Reason, v.Owner = v1alpha1.ReasonDistributionUnknown, ""
-		v.Message = "k3s and rke2 provide this CRD, and the distribution is unknown, so it gets no write. Set --distribution."
+		status.Reason, status.Owner = v1alpha1.ReasonDistributionUnknown, ""
+		status.Message = "k3s and rke2 provide this CRD, and the distribution is unknown, so it gets no write. Set --distribution."
 	case live == nil:
-		v.Message = fmt.Sprintf("%s provides this CRD, and has not created it. If its helm controller is off, "+
+		status.Message = fmt.Sprintf("%s provides this CRD, and has not created it. If its helm controller is off, "+
 			"add a rule for this name with overrideDistribution: true, or with mode: Ignore, to %s.", distribution, desired.Origin.Place())
 	default:
-		v.Message = fmt.Sprintf("%s provides this CRD, so it gets no write.", distribution)
+		status.Message = fmt.Sprintf("%s provides this CRD, so it gets no write.", distribution)
 		if isOverwritten(desired, observed) {
-			v.Reason, v.Degraded = v1alpha1.ReasonDistributionOverwritten, true
-			v.Message = fmt.Sprintf("%s provides this CRD, but %q last wrote its spec, and an older schema drops values from objects. "+
+			status.Reason, status.Degraded = v1alpha1.ReasonDistributionOverwritten, true
+			status.Message = fmt.Sprintf("%s provides this CRD, but %q last wrote its spec, and an older schema drops values from objects. "+
 				"Stop that writer, then restart one server so that it writes its own again. "+
 				"If the spec is right as it is: kubectl annotate --overwrite crd %s %s=%d",
 				distribution, marks.SpecWriter(&live.ObjectMeta), desired.Name, v1alpha1.AnnotationChecked, live.Generation)
 		}
 	}
-	return v
+	return status
 }
 
 // isVouchedFor reports whether the distribution wrote the live spec, or a person has checked it.

@@ -36,7 +36,7 @@ func (u update) unhide(expanded *compat.Spec) *compat.Spec {
 }
 
 // heldByHidden returns the status on an update that would rewrite objects with hidden values.
-func (u update) heldByHidden(findings []Finding) (v Status, isHeld bool) {
+func (u update) heldByHidden(findings []Finding) (status Status, isHeld bool) {
 	i := slices.IndexFunc(findings, func(f Finding) bool { return f.Kind == compat.VersionRemoved && !f.Accepted })
 	if i < 0 || len(u.record.Hidden) == 0 {
 		return Status{}, false

@@ -15,6 +15,7 @@ import (
 
 // update is the decision about a CRD that is ours to keep current.
 type update struct {
+	// crd is what the policy asks for. The spec that comes of it is Change.Desired.
 	crd      Desired
 	observed Observation
 	status   Status

@@ -46,22 +46,23 @@ func (l losses) add(views harm.Views, versions []string, accepted []harm.Harm) {
 	}
 	object := &unstructured.Unstructured{Object: views[versions[0]]}
 	l.report.Add(cache.MetaObjectToName(object).String(), object.Object, accepted, l.detail)
-	l.known.Insert(harmIDs(object, accepted)...)
+	lines := describe(accepted)
+	l.known.Insert(harmIDs(object, lines)...)
 	if l.backup != nil {
-		l.backup.Add(&unstructured.Unstructured{Object: views.Restorable(versions, accepted)}, fmt.Sprint(describe(accepted)))
+		l.backup.Add(&unstructured.Unstructured{Object: views.Restorable(versions, accepted)}, fmt.Sprint(lines))
 	}
 }
 
 // addIfNew passes over an object that was written with no new value at risk.
 func (l losses) addIfNew(views harm.Views, accepted []harm.Harm) {
 	versions := slices.Sorted(maps.Keys(views))
-	if !l.known.HasAll(harmIDs(&unstructured.Unstructured{Object: views[versions[0]]}, accepted)...) {
+	if !l.known.HasAll(harmIDs(&unstructured.Unstructured{Object: views[versions[0]]}, describe(accepted))...) {
 		l.add(views, versions, accepted)
 	}
 }
 
-func harmIDs(object *unstructured.Unstructured, harms []harm.Harm) (ids []harmID) {
-	for _, line := range describe(harms) {
+func harmIDs(object *unstructured.Unstructured, described []string) (ids []harmID) {
+	for _, line := range described {
 		ids = append(ids, sha256.Sum256(fmt.Append(nil, object.GetUID(), " ", line)))
 	}
 	return ids

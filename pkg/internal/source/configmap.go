@@ -17,7 +17,8 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
-const configMapTimeout = time.Minute
+// getTimeout is for reading a ConfigMap or a Secret.
+const getTimeout = time.Minute
 
 // configMap is a ConfigMap whose every key is a file.
 type configMap struct {
@@ -28,7 +29,7 @@ type configMap struct {
 func (c configMap) String() string { return "configMap " + c.name }
 
 func (c configMap) Read(ctx context.Context, files *manifest.Files) (Info, error) {
-	ctx, cancel := context.WithTimeout(ctx, configMapTimeout)
+	ctx, cancel := context.WithTimeout(ctx, getTimeout)
 	defer cancel()
 	object, err := c.client.Get(ctx, c.name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {

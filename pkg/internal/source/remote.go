@@ -128,7 +128,7 @@ func (e *Environment) credentials(ctx context.Context, address *url.URL, name st
 	if name == "" {
 		return found, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, configMapTimeout)
+	ctx, cancel := context.WithTimeout(ctx, getTimeout)
 	defer cancel()
 	secret, err := e.Secrets.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsForbidden(err) {

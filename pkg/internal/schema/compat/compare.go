@@ -167,17 +167,11 @@ func (c *comparer) versions(live, desired *Spec) []Version {
 	if next := StorageVersion(desired); next != storage && !c.find(StorageChanged, next, "", changed(storage, next)) {
 		storage = next
 	}
-	namesOf := func(spec *Spec) (names []string) {
-		for _, version := range spec.Versions {
-			names = append(names, version.Name)
-		}
-		return names
-	}
-	staying := slices.DeleteFunc(namesOf(live), func(name string) bool {
+	staying := slices.DeleteFunc(VersionNames(live), func(name string) bool {
 		return FindVersion(desired, name) == nil && !c.find(VersionRemoved, name, "", "", versionElements(FindVersion(live, name))...)
 	})
 	var versions []Version
-	for _, name := range union(staying, namesOf(desired)) {
+	for _, name := range union(staying, VersionNames(desired)) {
 		var version Version
 		switch before, after := FindVersion(live, name), FindVersion(desired, name); {
 		case before == nil:

@@ -52,6 +52,14 @@ func StorageVersion(spec *Spec) string {
 	return ""
 }
 
+// VersionNames returns the names of all the spec's versions.
+func VersionNames(spec *Spec) (names []string) {
+	for _, version := range spec.Versions {
+		names = append(names, version.Name)
+	}
+	return names
+}
+
 // ServedVersions returns the names of the versions that the spec serves.
 func ServedVersions(spec *Spec) []string {
 	var names []string

@@ -41,7 +41,7 @@ func MayHideValues(live *compat.Spec, storedAt []string) bool {
 // People trim that list by hand, so any version counts where its schema tells what is at stake.
 func Migration(live *compat.Spec, storedAt []string) Change {
 	if !compat.HasWebhook(live) {
-		storedAt = versionNames(live)
+		storedAt = compat.VersionNames(live)
 	}
 	return Change{Live: live, Desired: live, StoredVersions: storedAt, Rewrite: true}
 }
@@ -63,7 +63,7 @@ func (c Change) isRetired(version string) bool {
 
 // Holders are the versions at which objects are known to be stored.
 func (c Change) Holders() []string {
-	return slices.DeleteFunc(versionNames(c.Live), func(name string) bool {
+	return slices.DeleteFunc(compat.VersionNames(c.Live), func(name string) bool {
 		return name != compat.StorageVersion(c.Live) && !slices.Contains(c.StoredVersions, name)
 	})
 }
@@ -135,7 +135,7 @@ func (c Change) MayPrune(inMigration bool) bool {
 // or that objects have to move to.
 func (c Change) VersionsToServe() []string {
 	visible := compat.ServedVersions(c.Live)
-	return slices.DeleteFunc(versionNames(c.Live), func(name string) bool {
+	return slices.DeleteFunc(compat.VersionNames(c.Live), func(name string) bool {
 		wanted, isHolder := compat.FindVersion(c.Desired, name), slices.Contains(c.Holders(), name)
 		switch {
 		case !slices.Contains(visible, name) && wanted != nil && wanted.Storage && c.NeedsMigration():
@@ -168,13 +168,6 @@ func VersionsToRead(spec *compat.Spec) (versions []string) {
 		}
 	}
 	return versions
-}
-
-func versionNames(spec *compat.Spec) (names []string) {
-	for _, version := range spec.Versions {
-		names = append(names, version.Name)
-	}
-	return names
 }
 
 func prunes(difference compat.Finding) bool {

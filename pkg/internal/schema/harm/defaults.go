@@ -25,7 +25,7 @@ type declaration struct {
 
 func newDefaults(change Change, shapes map[string]*node, next *validate.Schema) defaults {
 	d := defaults{next: compat.RootSchema(change.Desired, compat.StorageVersion(change.Desired)), nextShape: next}
-	for _, name := range versionNames(change.Live) {
+	for _, name := range compat.VersionNames(change.Live) {
 		own := compat.Kept.RemovedFrom(compat.Carried.RemovedFrom(change.liveSchema(name)))
 		d.versions = append(d.versions, declaration{own, shapes[name], slices.Contains(change.Holders(), name)})
 	}

@@ -129,7 +129,9 @@ func (s *Session) RoundTrip(request *http.Request) (*http.Response, error) {
 func (s *Session) isOrigin(asked *url.URL) bool {
 	scheme, host := s.Address.Scheme, s.Address.Host
 	if scheme == "oci" {
-		scheme = map[bool]string{false: "https", true: "http"}[s.PlainHTTP]
+		if scheme = "https"; s.PlainHTTP {
+			scheme = "http"
+		}
 		if host == dockerHub {
 			host = "registry-1." + dockerHub
 		}
