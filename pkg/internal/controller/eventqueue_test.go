@@ -32,9 +32,9 @@ func TestWarningDoesNotWaitBehindPacedEvents(t *testing.T) {
 		sent.Add(normal + 1)
 		queue := newEventQueue(t.Context(), core)
 		for i := range normal {
-			announce(queue, "mine", "", status.Event{Reason: "Current", CRD: fmt.Sprint("crd-", i)})
+			announce(queue, "mine", "", status.Event{Reason: "Current", CRD: fmt.Sprint("crd-", i), Message: fmt.Sprint("crd-", i, " is current")})
 		}
-		announce(queue, "mine", "", status.Event{Warning: true, Reason: "Lost", CRD: "crd-0"})
+		announce(queue, "mine", "", status.Event{Warning: true, Reason: "Lost", CRD: "crd"})
 		sent.Wait()
 
 		assert.Zero(t, delays[corev1.EventTypeWarning])

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -269,4 +271,16 @@ func TestRewriteNeedsTheStorageVersionServed(t *testing.T) {
 	err := objects.Of(server.Clients, server.CRD()).Rewrite(t.Context(), &objects.Checkpoint{}, unchanged, quiet)
 	require.ErrorIs(t, err, objects.ErrStorageNotServed)
 	assert.Empty(t, server.Requests("update objects"))
+}
+
+func TestDrainThatNeverEndsIsWaitedOutOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, kind := setUp(0)
+		drain := kind.OpenDrain(t.Context())
+		defer drain.Close()
+		began := time.Now()
+		require.NoError(t, drain.Wait(t.Context()))
+		require.NoError(t, drain.Wait(t.Context()))
+		assert.Equal(t, 65*time.Second, time.Since(began))
+	})
 }
