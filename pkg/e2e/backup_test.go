@@ -209,6 +209,24 @@ func TestValueWrittenAfterTheLastInspectionIsBackedUp(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(string(saved), "key: early\n"), "a value is saved once")
 }
 
+func TestLossIsTakenBackIfALateValueCannotBeBackedUp(t *testing.T) {
+	w := shared(t)
+	w.cli(0, "apply", "-f", w.path(w.widget("options: {type: object, x-kubernetes-preserve-unknown-fields: true}")))
+	w.beforeCRDWrite(func(number int) {
+		if number == 1 {
+			w.storeWidget("late", "options: {key: late}")
+		}
+	})
+	file := filepath.Join(t.TempDir(), "missing", "backup.yaml")
+	result := w.cli(1, "apply", "-f", w.path(w.widget("options: {type: object}")), "--accept", "UnknownFieldsPruned:spec.options", "--backup", file)
+
+	assert.Contains(t, result.stdout, "contract, restore")
+	assert.Contains(t, result.stdout, file)
+	w.awaitLiveSchema()
+	w.labelAtEveryVersion("late")
+	w.requireSpec("v1", "late", "options: {key: late}")
+}
+
 func TestChartWithoutBackups(t *testing.T) {
 	w := shared(t)
 	for value, on := range map[string]bool{"backup.enabled=false": false, "backup=null": true} {

@@ -238,6 +238,59 @@ func TestLateValueIsKeptAlthoughItsWatchFails(t *testing.T) {
 	}
 }
 
+// The first write takes the free-form field away, and the second has to bring it back.
+func TestLateValueIsKeptAlthoughAWriteFails(t *testing.T) {
+	t.Parallel()
+	const contraction, undo = 1, 2
+	refuse := func(_ *world, _ *proxy, response http.ResponseWriter, _ *http.Request) {
+		http.Error(response, "busy", http.StatusInternalServerError)
+	}
+	dropAnswer := func(w *world, p *proxy, response http.ResponseWriter, request *http.Request) {
+		p.forwardUnanswered(request)
+		refuse(w, p, response, request)
+	}
+	for name, c := range map[string]struct {
+		write    int32
+		fail     func(*world, *proxy, http.ResponseWriter, *http.Request)
+		keptTeam string
+	}{
+		"the contraction's answer is lost": {write: contraction, fail: dropAnswer},
+		"the undo is refused":              {write: undo, fail: refuse},
+		"the undo's answer is lost":        {write: undo, fail: dropAnswer},
+		"the undo meets a new label": {write: undo, keptTeam: "blue", fail: func(w *world, p *proxy, response http.ResponseWriter, request *http.Request) {
+			w.kubectl("", "label", "crd", w.widgets, "team=blue")
+			p.reverse.ServeHTTP(response, request)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := shared(t)
+			w.inherit(w.widget("options: {type: object, x-kubernetes-preserve-unknown-fields: true}"))
+			var writes atomic.Int32
+			proxy := w.newProxy()
+			w.kubeconfig = proxy.kubeconfig()
+			proxy.set(func(response http.ResponseWriter, request *http.Request, forward func()) {
+				if isCRDWrite(request) && request.Method == http.MethodPut {
+					number := writes.Add(1)
+					if number == contraction {
+						w.storeWidget("late", "options: {key: late}")
+					}
+					if number == c.write {
+						c.fail(w, proxy, response, request)
+						return
+					}
+				}
+				forward()
+			})
+
+			assert.Contains(t, w.cli(1, "apply", "-f", w.path(w.widget("options: {type: object}"))).stdout, "default/late")
+			w.awaitLiveSchema()
+			w.labelAtEveryVersion("late")
+			w.requireSpec("v1", "late", "options: {key: late}")
+			assert.Equal(t, c.keptTeam, w.crd(w.widgets).Labels["team"])
+		})
+	}
+}
+
 // hideUntilDropped keeps an object out of this world's lists until v1 has left the spec, as if it had
 // been stored later than anyone could know.
 func (w *world) hideUntilDropped(name string) (dropped *atomic.Bool) {

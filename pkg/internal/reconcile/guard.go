@@ -1,13 +1,18 @@
 package reconcile
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
+
+// harmfulWrite is a write of ours that hides a late value, by the CRD before and after it.
+type harmfulWrite struct{ before, after *plan.CRD }
 
 // guardedWrite makes a write that can prune, and takes it back if an object turns out to have
 // been given an endangered value since the last inspection. No fence can refuse the keys of a
@@ -37,15 +42,35 @@ func (r *run) guardedWrite(ctx context.Context, decision plan.Decision) error {
 		}
 		return nil
 	})
-	if isHarmed {
-		return r.write(ctx, plan.DecideUndo(before, r.stored))
-	}
-	if unsaved := r.saveBackup(ctx, late.backup); unsaved != nil {
-		return cmp.Or(r.write(ctx, plan.DecideUndo(before, r.stored)), unsaved)
+	if isHarmed || r.saveBackup(ctx, late.backup) != nil {
+		r.Memory.harmful = &harmfulWrite{before, r.stored} // the inspection after the undo says why
+		return nil
 	}
 	r.tellLoss(decision.Action, decision.Inspected.Loss)
 	r.tellLoss(decision.Action, late.report)
 	return err
+}
+
+func (r *run) mustUndo() bool { return r.Memory.harmful != nil && !r.Desired.Suspend }
+
+// undo takes a harmful write back. It is remembered until that works, since the CRD looks current meanwhile.
+func (r *run) undo(ctx context.Context) error {
+	if decision := plan.DecideUndo(r.Memory.harmful.before, r.Memory.harmful.after, r.stored); decision.Action != plan.NoOp {
+		if err := r.write(ctx, decision); err != nil {
+			return err
+		}
+	}
+	r.Memory.harmful = nil
+	return nil
+}
+
+// storedDespite returns the CRD if a write was stored although its answer was lost, and else the failure.
+func (r *run) storedDespite(ctx context.Context, sent *plan.CRD, failure error) (*plan.CRD, error) {
+	live, err := r.clients.CRDs.Get(ctx, sent.Name, metav1.GetOptions{})
+	if err != nil || live.UID != sent.UID || !compat.Equal(&live.Spec, &sent.Spec) {
+		return nil, failure
+	}
+	return live, nil
 }
 
 // tellLoss reports what a write has taken. Storage can move, and versions can go, with no loss.

@@ -14,7 +14,8 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
-// Memory is all that survives from one reconcile of a CRD to the next. Losing it costs only work.
+// Memory is all that survives from one reconcile of a CRD to the next. Losing it costs only work,
+// unless a harmful write has yet to be taken back.
 type Memory struct {
 	// ownedUID and record stand in for our marks when another installer has erased them.
 	ownedUID types.UID
@@ -44,6 +45,8 @@ type Memory struct {
 	// change dropped versions, beforeDrop is the spec that had them.
 	unverified bool
 	beforeDrop *compat.Spec
+	// harmful is a write that has yet to be taken back, if there is one.
+	harmful *harmfulWrite
 
 	baseline baseline
 	// repairs counts our writes that undid a risky change by another writer. rewordings counts those

@@ -131,6 +131,12 @@ func (r *run) steps(ctx context.Context) (decision plan.Decision, err error) {
 		if step == maxSteps {
 			return decision, errKeepsChanging
 		}
+		if r.mustUndo() {
+			if err = r.undo(ctx); errors.Is(err, objects.ErrCRDChanged) {
+				err = r.fetch(ctx)
+			}
+			continue
+		}
 		decision = plan.Decide(r.Desired, r.observed)
 		r.result.describe(decision, r.observed)
 		r.Memory.decided(r.Desired, decision)

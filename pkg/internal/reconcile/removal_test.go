@@ -95,6 +95,53 @@ func TestAFenceIsLiftedWhenTheRunIsCutShort(t *testing.T) {
 	}
 }
 
+func TestAWriteThatHidesALateValueIsTakenBack(t *testing.T) {
+	free, closed := simple("a: {type: object, x-kubernetes-preserve-unknown-fields: true},"), simple("a: {type: object},")
+	for _, test := range []struct {
+		name string
+		// meet answers the first try to take the write back.
+		meet func(h *harness, stop context.CancelCauseFunc) error
+		// atOnce is the spec after that run, and later after one more.
+		atOnce, later *fixture.CRD
+	}{
+		{"by the next run", func(*harness, context.CancelCauseFunc) error { return errDown }, closed, free},
+		{"in a shutdown", func(_ *harness, stop context.CancelCauseFunc) error { stop(nil); return context.Canceled }, free, free},
+		{"but not by a former leader", func(h *harness, stop context.CancelCauseFunc) error {
+			stop(reconcile.ErrNotLeader)
+			h.desired.Suspend = true
+			return context.Canceled
+		}, closed, closed},
+		{"but not over another writer's schema", func(h *harness, _ context.CancelCauseFunc) error {
+			h.overwrite(simple("a: {type: object}," + b))
+			return nil
+		}, simple("a: {type: object}," + b), simple("a: {type: object}," + b)},
+	} {
+		run(t, test.name, func(t *testing.T, h *harness) {
+			h.install(free)
+			h.want(closed)
+			ctx, stop := context.WithCancelCause(t.Context())
+			defer stop(nil)
+			isMet := false
+			h.Intercept = func(request fakeserver.Request) error {
+				switch {
+				case request.CRD == nil || request.DryRun || isMet:
+				case compat.Equal(&request.CRD.Spec, fixture.Stored(closed)):
+					h.put("late", "a: {key: late}")
+				case h.Object("late") != nil:
+					isMet = true
+					return test.meet(h, stop)
+				}
+				return nil
+			}
+			h.reconcileUntil(ctx)
+			require.True(t, isMet)
+			h.assertSpec(test.atOnce)
+			h.reconcile()
+			h.assertSpec(test.later)
+		})
+	}
+}
+
 func TestRemovingAVersion(t *testing.T) {
 	const v1, v2 = "example.com/v1", "example.com/v2"
 	both := []string{"v1", "v2"}

@@ -27,9 +27,9 @@ func (r *run) isAbandoned() bool {
 }
 
 // unfence lifts a fence when no update goes on behind it, even under suspend, and even if this
-// one stopped because ctx ended.
+// one stopped because ctx ended. In that case it also takes back a harmful write.
 func (r *run) unfence(ctx context.Context, stopped plan.Decision) error {
-	mayWrite := r.sentFence || stopped.Owned || r.stored != nil && r.isAbandoned()
+	mayWrite := r.sentFence || r.mustUndo() || stopped.Owned || r.stored != nil && r.isAbandoned()
 	if r.DryRun || r.stored == nil || !mayWrite || errors.Is(context.Cause(ctx), ErrNotLeader) {
 		return nil
 	}
@@ -38,10 +38,13 @@ func (r *run) unfence(ctx context.Context, stopped plan.Decision) error {
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), unfenceTimeout)
 		defer cancel()
 		// The fence may have been stored without our hearing of it.
-		if r.sentFence {
+		if r.sentFence || r.mustUndo() {
 			if err := r.fetch(ctx); err != nil || r.stored == nil {
 				return err
 			}
+		}
+		if r.mustUndo() {
+			return r.undo(ctx) // which leaves no fence
 		}
 	}
 	if decision := plan.DecideUnfence(r.stored); decision.Action != plan.NoOp {
