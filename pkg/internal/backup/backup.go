@@ -3,12 +3,14 @@ package backup
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash"
+	"io"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -17,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// MaxBytes is the most YAML that one backup holds. It is kept in memory until it is saved.
+// MaxBytes is the most YAML that one backup holds. It is kept in memory, compressed, until it is saved.
 const MaxBytes = 64 << 20
 
 // ErrTooLarge refuses a backup past MaxBytes.
@@ -33,12 +35,14 @@ type Store interface {
 type Backup struct {
 	CRD     string
 	Objects int
-	// YAML has a document for each object, each after a "---", as kubectl takes them.
-	YAML []byte
 	// Err says why the backup is incomplete, and must not be saved.
 	Err error
 
 	harms hash.Hash
+	// packed is the gzip of size bytes of YAML. It is whole only while writer is nil.
+	packed bytes.Buffer
+	size   int
+	writer *gzip.Writer
 }
 
 // New starts a backup for the change of a CRD to the source with this digest.
@@ -60,11 +64,32 @@ func (b *Backup) Add(object *unstructured.Unstructured, harm string) {
 	}
 	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
 	var text []byte
-	if text, b.Err = marshal(object.Object); len(b.YAML)+len(text) > MaxBytes {
-		b.YAML, b.Err = nil, ErrTooLarge
+	if text, b.Err = marshal(object.Object); b.size+len(text) > MaxBytes {
+		b.packed, b.writer, b.Err = bytes.Buffer{}, nil, ErrTooLarge
 		return
 	}
-	b.YAML, b.Objects = append(append(b.YAML, "---\n"...), text...), b.Objects+1
+	if b.writer == nil {
+		b.writer = gzip.NewWriter(&b.packed)
+	}
+	written, _ := fmt.Fprintf(b.writer, "---\n%s", text) // a buffer takes everything
+	b.size, b.Objects = b.size+written, b.Objects+1
+}
+
+func (b *Backup) gzipped() []byte {
+	if b.writer != nil {
+		_ = b.writer.Close()
+		b.writer = nil
+	}
+	return b.packed.Bytes()
+}
+
+// YAML has a document for each object, each after a "---", as kubectl takes them.
+func (b *Backup) YAML() ([]byte, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(b.gzipped()))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(reader)
 }
 
 // ID is the same whenever the same change harms the same values, whatever else the objects hold.

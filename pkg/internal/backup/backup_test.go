@@ -20,6 +20,8 @@ func TestKubectlReadsEveryValueAsItWas(t *testing.T) {
 	saved.Add(&unstructured.Unstructured{Object: object}, "harm")
 	require.NoError(t, saved.Err)
 	var read map[string]any
-	require.NoError(t, yaml.Unmarshal(saved.YAML, &read))
+	text, err := saved.YAML()
+	require.NoError(t, err)
+	require.NoError(t, yaml.Unmarshal(text, &read))
 	assert.Equal(t, object, read)
 }

@@ -68,7 +68,11 @@ func appendOnce(file *os.File, backup *Backup) error {
 	if len(before) > 0 && !bytes.HasSuffix(before, []byte("\n")) {
 		start = append([]byte("\n"), start...)
 	}
-	written, err := file.Write(slices.Concat(start, backup.YAML, end))
+	text, err := backup.YAML()
+	if err != nil {
+		return err
+	}
+	written, err := file.Write(slices.Concat(start, text, end))
 	if err != nil {
 		// Half an object would spoil the earlier backups, so take it back unless someone else wrote too.
 		if now, statErr := file.Stat(); statErr == nil && now.Size() == int64(len(before)+written) {

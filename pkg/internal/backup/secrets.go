@@ -1,11 +1,8 @@
 package backup
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -62,13 +59,7 @@ func (s secretStore) Save(ctx context.Context, backup *Backup) (string, error) {
 }
 
 func (s secretStore) create(ctx context.Context, head *corev1.Secret, backup *Backup) error {
-	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
-	_, err := writer.Write(backup.YAML)
-	if err = errors.Join(err, writer.Close()); err != nil {
-		return err
-	}
-	pieces := slices.Collect(slices.Chunk(packed.Bytes(), pieceBytes))
+	pieces := slices.Collect(slices.Chunk(backup.gzipped(), pieceBytes))
 	var parts []string
 	for _, piece := range pieces[1:] {
 		part := newSecret(backup, partName(head.Name, piece), typePart, piece)
@@ -78,7 +69,7 @@ func (s secretStore) create(ctx context.Context, head *corev1.Secret, backup *Ba
 		parts = append(parts, part.Name)
 	}
 	head.Data = map[string][]byte{keyPiece: pieces[0], keyParts: []byte(strings.Join(parts, "\n"))}
-	_, err = s.client.Create(ctx, head, metav1.CreateOptions{})
+	_, err := s.client.Create(ctx, head, metav1.CreateOptions{})
 	return err
 }
 

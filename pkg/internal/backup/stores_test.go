@@ -172,7 +172,9 @@ func (s *secretServer) requireHolds(t *testing.T, name string, b *Backup) {
 	t.Helper()
 	text, err := Read(t.Context(), s, name)
 	require.NoError(t, err)
-	require.True(t, slices.Equal(b.YAML, text), "the backup reads back changed") // too long to print
+	added, err := b.YAML()
+	require.NoError(t, err)
+	require.True(t, slices.Equal(added, text), "the backup reads back changed") // too long to print
 }
 
 func TestSecretsAreSplitAndSavedOnce(t *testing.T) {
