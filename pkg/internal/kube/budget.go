@@ -11,9 +11,12 @@ import (
 // ErrOverBudget is part of the error for an answer that was larger than its request allowed.
 var ErrOverBudget = errors.New("the answer is too large")
 
+// mapBytes is added for each JSON object, since even a small one is large once decoded.
+const mapBytes = 16
+
 // Budget bounds the answer to one request. A list's limit counts objects, and says nothing of their size.
 type Budget struct {
-	// Max is in bytes, and Used is set once the answer is read.
+	// Max is in bytes, with mapBytes more for each JSON object, and Used is set once the answer is read.
 	Max, Used int
 }
 
@@ -40,7 +43,7 @@ func (t budgetTransport) RoundTrip(request *http.Request) (*http.Response, error
 	if _, err := body.ReadFrom(io.LimitReader(response.Body, int64(budget.Max)+1)); err != nil {
 		return nil, err
 	}
-	if budget.Used = body.Len(); budget.Used > budget.Max {
+	if budget.Used = body.Len() + mapBytes*bytes.Count(body.Bytes(), []byte("{")); budget.Used > budget.Max {
 		return nil, ErrOverBudget
 	}
 	read := *response

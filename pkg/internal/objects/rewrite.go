@@ -94,20 +94,10 @@ func (k *Kind) Rewrite(ctx context.Context, checkpoint *Checkpoint, mutate Mutat
 		return ErrStorageNotServed
 	}
 	checkpoint.resume(k)
-	var again []unstructured.Unstructured
-	for _, refused := range checkpoint.refused {
-		object, err := k.Get(ctx, k.storage.Version, refused.Object)
-		if ignoreDeleted(err) != nil {
-			return err
-		} else if err == nil {
-			again = append(again, *object)
-		}
-	}
-	refused, err := k.rewriteAll(ctx, again, checkpoint, mutate)
-	if err != nil {
+	if err := k.retryRefused(ctx, checkpoint, mutate); err != nil {
 		return err
 	}
-	for checkpoint.refused = refused; ; checkpoint.cursor, checkpoint.moved, progress = (cursor{}), 0, func(int, int) {} {
+	for ; ; checkpoint.cursor, checkpoint.moved, progress = (cursor{}), 0, func(int, int) {} {
 		err := k.eachPage(ctx, k.storage.Version, &checkpoint.cursor, progress, func(page *unstructured.UnstructuredList) error {
 			refused, err := k.rewriteAll(ctx, page.Items, checkpoint, mutate)
 			checkpoint.refused = append(checkpoint.refused, refused...)
@@ -126,6 +116,29 @@ func (k *Kind) Rewrite(ctx context.Context, checkpoint *Checkpoint, mutate Mutat
 			return nil
 		}
 	}
+}
+
+// retryRefused reads a few objects at a time, since all may be large.
+func (k *Kind) retryRefused(ctx context.Context, checkpoint *Checkpoint, mutate Mutator) error {
+	var stillRefused []RewriteError
+	for few := range slices.Chunk(checkpoint.refused, Concurrency) {
+		var page []unstructured.Unstructured
+		for _, refused := range few {
+			object, err := k.Get(ctx, k.storage.Version, refused.Object)
+			if ignoreDeleted(err) != nil {
+				return err
+			} else if err == nil {
+				page = append(page, *object)
+			}
+		}
+		refused, err := k.rewriteAll(ctx, page, checkpoint, mutate)
+		if err != nil {
+			return err
+		}
+		stillRefused = append(stillRefused, refused...)
+	}
+	checkpoint.refused = stillRefused
+	return nil
 }
 
 // rewriteAll returns the failures that are one object's own, and stops at any other.
