@@ -188,7 +188,7 @@ func TestRestoreUnderTheChart(t *testing.T) {
 // No fence can refuse the keys of a free-form field.
 func TestValueWrittenAfterTheLastInspectionIsBackedUp(t *testing.T) {
 	w := shared(t)
-	w.cli(0, "apply", "-f", w.path(w.widget("options: {type: object, x-kubernetes-preserve-unknown-fields: true}")))
+	w.cli(0, "apply", "-f", w.path(w.widget(freeOptions)))
 	w.storeWidget("early", "options: {key: early}")
 	var writes atomic.Int32
 	w.beforeCRDWrite(func(number int) {
@@ -197,7 +197,7 @@ func TestValueWrittenAfterTheLastInspectionIsBackedUp(t *testing.T) {
 		w.patchObject(w.widgets, "v1", "early", fmt.Sprintf(`{"metadata": {"labels": {"write": "%d"}}}`, number))
 	})
 	file := filepath.Join(t.TempDir(), "backup.yaml")
-	result := w.cli(0, "apply", "-f", w.path(w.widget("options: {type: object}")), "--accept", "UnknownFieldsPruned:spec.options", "--backup", file)
+	result := w.cli(0, "apply", "-f", w.path(w.widget(closedOptions)), "--accept", "UnknownFieldsPruned:spec.options", "--backup", file)
 
 	saved, err := os.ReadFile(file)
 	require.NoError(t, err)
@@ -211,20 +211,18 @@ func TestValueWrittenAfterTheLastInspectionIsBackedUp(t *testing.T) {
 
 func TestLossIsTakenBackIfALateValueCannotBeBackedUp(t *testing.T) {
 	w := shared(t)
-	w.cli(0, "apply", "-f", w.path(w.widget("options: {type: object, x-kubernetes-preserve-unknown-fields: true}")))
+	w.cli(0, "apply", "-f", w.path(w.widget(freeOptions)))
 	w.beforeCRDWrite(func(number int) {
 		if number == 1 {
 			w.storeWidget("late", "options: {key: late}")
 		}
 	})
 	file := filepath.Join(t.TempDir(), "missing", "backup.yaml")
-	result := w.cli(1, "apply", "-f", w.path(w.widget("options: {type: object}")), "--accept", "UnknownFieldsPruned:spec.options", "--backup", file)
+	result := w.cli(1, "apply", "-f", w.path(w.widget(closedOptions)), "--accept", "UnknownFieldsPruned:spec.options", "--backup", file)
 
 	assert.Contains(t, result.stdout, "contract, restore")
 	assert.Contains(t, result.stdout, file)
-	w.awaitLiveSchema()
-	w.labelAtEveryVersion("late")
-	w.requireSpec("v1", "late", "options: {key: late}")
+	w.requireLateValue()
 }
 
 func TestChartWithoutBackups(t *testing.T) {

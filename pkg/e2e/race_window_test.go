@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -200,93 +199,6 @@ func TestWriteBeforeEachStepIsKept(t *testing.T) {
 			}
 			assert.Equal(t, code, result.code, "%s%s", result.stdout, result.stderr)
 			w.requireSpec("v2", "a", "size: 1")
-		})
-	}
-}
-
-// No fence can refuse the keys of a free-form field, so only the watch can save such a value.
-func TestLateValueIsKeptAlthoughItsWatchFails(t *testing.T) {
-	t.Parallel()
-	for name, fail := range map[string]func(http.ResponseWriter){
-		"it is refused":   func(response http.ResponseWriter) { http.Error(response, "busy", http.StatusServiceUnavailable) },
-		"it ends at once": func(response http.ResponseWriter) { response.Header().Set("Content-Type", "application/json") },
-		"it starts too far back": func(response http.ResponseWriter) {
-			response.Header().Set("Content-Type", "application/json")
-			_, _ = io.WriteString(response, `{"type": "ERROR", "object": {"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "Expired", "code": 410}}`)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := shared(t)
-			w.inherit(w.widget("options: {type: object, x-kubernetes-preserve-unknown-fields: true}"))
-			var hasFailed atomic.Bool
-			proxy := w.newProxy()
-			w.kubeconfig = proxy.kubeconfig()
-			proxy.set(func(response http.ResponseWriter, request *http.Request, forward func()) {
-				if query := request.URL.Query(); query.Has("watch") && !query.Has("fieldSelector") && !hasFailed.Swap(true) {
-					w.storeWidget("late", "options: {key: late}")
-					fail(response)
-					return
-				}
-				forward()
-			})
-
-			assert.Contains(t, w.cli(1, "apply", "-f", w.path(w.widget("options: {type: object}"))).stdout, "default/late")
-			w.awaitLiveSchema()
-			w.labelAtEveryVersion("late")
-			w.requireSpec("v1", "late", "options: {key: late}")
-		})
-	}
-}
-
-// The first write takes the free-form field away, and the second has to bring it back.
-func TestLateValueIsKeptAlthoughAWriteFails(t *testing.T) {
-	t.Parallel()
-	const contraction, undo = 1, 2
-	refuse := func(_ *world, _ *proxy, response http.ResponseWriter, _ *http.Request) {
-		http.Error(response, "busy", http.StatusInternalServerError)
-	}
-	dropAnswer := func(w *world, p *proxy, response http.ResponseWriter, request *http.Request) {
-		p.forwardUnanswered(request)
-		refuse(w, p, response, request)
-	}
-	for name, c := range map[string]struct {
-		write    int32
-		fail     func(*world, *proxy, http.ResponseWriter, *http.Request)
-		keptTeam string
-	}{
-		"the contraction's answer is lost": {write: contraction, fail: dropAnswer},
-		"the undo is refused":              {write: undo, fail: refuse},
-		"the undo's answer is lost":        {write: undo, fail: dropAnswer},
-		"the undo meets a new label": {write: undo, keptTeam: "blue", fail: func(w *world, p *proxy, response http.ResponseWriter, request *http.Request) {
-			w.kubectl("", "label", "crd", w.widgets, "team=blue")
-			p.reverse.ServeHTTP(response, request)
-		}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := shared(t)
-			w.inherit(w.widget("options: {type: object, x-kubernetes-preserve-unknown-fields: true}"))
-			var writes atomic.Int32
-			proxy := w.newProxy()
-			w.kubeconfig = proxy.kubeconfig()
-			proxy.set(func(response http.ResponseWriter, request *http.Request, forward func()) {
-				if isCRDWrite(request) && request.Method == http.MethodPut {
-					number := writes.Add(1)
-					if number == contraction {
-						w.storeWidget("late", "options: {key: late}")
-					}
-					if number == c.write {
-						c.fail(w, proxy, response, request)
-						return
-					}
-				}
-				forward()
-			})
-
-			assert.Contains(t, w.cli(1, "apply", "-f", w.path(w.widget("options: {type: object}"))).stdout, "default/late")
-			w.awaitLiveSchema()
-			w.labelAtEveryVersion("late")
-			w.requireSpec("v1", "late", "options: {key: late}")
-			assert.Equal(t, c.keptTeam, w.crd(w.widgets).Labels["team"])
 		})
 	}
 }

@@ -234,3 +234,18 @@ func TestUsersOfAVersionThatGoesAreNamed(t *testing.T) {
 	w.release("{name: "+w.widgets+", adopt: IfUnclaimed}", w.at("v2", size))
 	w.awaitOutput(manager, "Helm release team-a/shop")
 }
+
+// Only five CRDs of this size are updated at a time. Those that wait for the others must make room for them.
+func TestLargeCRDsThatTakeTurnsDoNotWaitForEachOther(t *testing.T) {
+	w := shared(t)
+	bulk := ", bulk: {type: string, description: " + strings.Repeat("x", 430_000) + "}"
+	var next []*fixture.CRD
+	for _, plural := range []string{"as", "bs", "cs", "ds", "es", "fs"} {
+		w.install("someone", fixture.New(w.crdName(plural), fixture.Version("v1", colour), fixture.Version("v2", colour+bulk)))
+		next = append(next, fixture.New(w.crdName(plural), fixture.Version("v2", "colour: {type: integer}"+bulk)))
+	}
+	w.cli(0, "apply", "--strict", "--adopt", "IfUnclaimed", "-f", w.path(next...))
+	for _, crd := range next {
+		assert.Equal(t, []string{"v2"}, compat.VersionNames(&w.crd(crd.Name).Spec))
+	}
+}

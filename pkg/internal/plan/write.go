@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -185,36 +184,6 @@ func DecideUnfence(live *CRD) Decision {
 		return Decision{}
 	}
 	return Decision{Action: Unfence, Write: &CRD{ObjectMeta: live.ObjectMeta, Spec: *open, Status: live.Status}}
-}
-
-// DecideUndo returns the decision that takes back a write of ours, given the CRD before and after it.
-// What others have written since stays. If they have changed the versions, there is nothing to take back.
-func DecideUndo(before, after, live *CRD) Decision {
-	if live == nil || live.UID != after.UID || !equality.Semantic.DeepEqual(live.Spec.Versions, after.Spec.Versions) {
-		return Decision{}
-	}
-	write := &CRD{ObjectMeta: *live.ObjectMeta.DeepCopy(), Spec: *harm.Unfence(&before.Spec), Status: live.Status}
-	if equality.Semantic.DeepEqual(before.Spec.Conversion, after.Spec.Conversion) {
-		write.Spec.Conversion = live.Spec.Conversion // it may have a new CA
-	}
-	write.Labels = undone(before.Labels, after.Labels, live.Labels)
-	write.Annotations, write.ManagedFields = undone(before.Annotations, after.Annotations, live.Annotations), nil
-	return Decision{Action: Restore, Write: write, Continues: true}
-}
-
-// undone is before, with the changes that lie between after and live.
-func undone(before, after, live map[string]string) map[string]string {
-	result := map[string]string{}
-	maps.Copy(result, before)
-	for key := range sets.KeySet(after).Difference(sets.KeySet(live)) {
-		delete(result, key)
-	}
-	for key, value := range live {
-		if written, found := after[key]; !found || written != value {
-			result[key] = value
-		}
-	}
-	return result
 }
 
 // DecideRestore returns the decision that brings back the versions which we dropped from a spec, with

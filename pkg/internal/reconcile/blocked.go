@@ -3,8 +3,10 @@ package reconcile
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
@@ -17,6 +19,10 @@ const (
 	// A change that only alters the counts in the status can wait longer.
 	minRecount, recountFactor = 5 * time.Second, 200
 )
+
+// Judging costs by the values in an object. Past this many in a second that change nothing, objects
+// are left to the next recount.
+const valueRate, valueBurst = 200, 5000
 
 // holders are the objects that hold an update, each with the ids of the findings that harm it.
 type holders map[cache.ObjectName][]string
@@ -42,14 +48,25 @@ func (s *scan) awaitOtherVerdict(ctx context.Context) {
 	}
 	following, stop := context.WithCancel(ctx)
 	defer stop()
-	var recount *time.Timer
+	recountLater := sync.OnceFunc(func() { time.AfterFunc(time.Until(began.Add(max(minRecount, recountFactor*s.took))), stop) })
+	// Busy objects that hold nothing must not delay the correction of one that does.
+	ofHolders, ofOthers := rate.NewLimiter(valueRate, valueBurst), rate.NewLimiter(valueRate, valueBurst)
 	err := s.kind.Follow(following, s.versions, s.resourceVersion, func(name cache.ObjectName, first harm.Views, all func() (harm.Views, error)) {
 		before, hasChanged := changed[name]
 		if !hasChanged {
 			before = s.holders[name]
 		}
+		budget := ofOthers
+		if len(before) > 0 {
+			budget = ofHolders
+		}
+		if budget.Tokens() <= 0 && len(first) > 0 {
+			recountLater()
+			return
+		}
 		now, err := s.verdict(following, before, first, all)
 		if err == nil && slices.Equal(before, now) {
+			budget.ReserveN(time.Now(), min(first.Values(), valueBurst))
 			return
 		}
 		changed[name] = now
@@ -63,8 +80,8 @@ func (s *scan) awaitOtherVerdict(ctx context.Context) {
 		}
 		if isNews {
 			stop()
-		} else if recount == nil {
-			recount = time.AfterFunc(time.Until(began.Add(max(minRecount, recountFactor*s.took))), stop)
+		} else {
+			recountLater()
 		}
 	})
 	if err != nil && following.Err() == nil {

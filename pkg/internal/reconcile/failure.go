@@ -23,11 +23,15 @@ const (
 func (r *run) failed(ctx context.Context, decision plan.Decision, err error) (status plan.Status, retry time.Duration, transient error) {
 	_, isSchemaError := errors.AsType[schemaError](err)
 	_, isBackupError := errors.AsType[backupError](err)
+	_, isUndoError := errors.AsType[undoError](err)
 	switch repairs := r.Memory.repairs; {
 	case errors.Is(err, errBackingOff):
 		return plan.Contested(r.Desired, decision.Status, cmp.Or(r.conflictingManager(), repairs.manager)), until(repairs.next()), nil
 	case isSchemaError || errors.Is(err, objects.ErrStorageNotServed):
 		return decision.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonInspectionFailed, fmt.Sprintf("The rest of the update cannot be checked: %v.", err)), 0, nil
+	case isUndoError:
+		return decision.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonRequestFailed, fmt.Sprintf("A value is at risk: %v. "+
+			"Put that schema back before the object is written again.", err)), doubled(time.Second, r.Memory.failures, maxQuickRetry), nil
 	case isBackupError:
 		return decision.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonBackupFailed, fmt.Sprintf("The accepted loss waits, because its backup failed: %s. "+
 			"Correct that, or save the objects yourself and go on without --backup (the chart's backup.enabled).", refusal.Of(err).Reason)), doubled(time.Second, r.Memory.failures, probeInterval), nil

@@ -39,6 +39,9 @@ func (r *run) finish(ctx context.Context, decision plan.Decision, err error) {
 	result.Status, result.metadata = plan.Assess(r.Desired, r.observed, decision, served), r.Memory.last
 	result.Err = cmp.Or(result.Err, servedErr)
 	result.Unknown = result.Err != nil && (servedErr != nil || !wasObserved)
+	if result.scan.losses = (losses{}); result.Reason != v1alpha1.ReasonObjectsHarmed {
+		result.scan = scan{} // a result is kept for as long as its worker idles
+	}
 	if len(result.Fenced) > 0 && result.RequeueAfter == 0 {
 		result.RequeueAfter = leaseInterval // until it counts as abandoned
 	}

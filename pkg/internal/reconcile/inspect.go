@@ -41,6 +41,9 @@ type scan struct {
 // inspect finds out which stored objects the rest of the update, or a part of it, would harm.
 func (r *run) inspect(ctx context.Context, decision plan.Decision) error {
 	inspection := decision.Inspection
+	if r.scan = (scan{}); decision.Part == "" {
+		r.result.scan = scan{} // its backup may be large
+	}
 	found := plan.Inspected{Done: true, Settled: inspection.Settled, Harm: harm.Report{}, Loss: harm.Report{}}
 	err := r.withObjects(ctx, decision, r.scans, func(ctx context.Context, kind *objects.Kind, progress objects.Progress) error {
 		started := time.Now()

@@ -15,7 +15,7 @@ import (
 )
 
 // Memory is all that survives from one reconcile of a CRD to the next. Losing it costs only work,
-// unless a harmful write has yet to be taken back.
+// unless it holds a guard.
 type Memory struct {
 	// ownedUID and record stand in for our marks when another installer has erased them.
 	ownedUID types.UID
@@ -45,8 +45,8 @@ type Memory struct {
 	// change dropped versions, beforeDrop is the spec that had them.
 	unverified bool
 	beforeDrop *compat.Spec
-	// harmful is a write that has yet to be taken back, if there is one.
-	harmful *harmfulWrite
+	// guard is set from a write that can prune until that write stands, or has been taken back.
+	guard *guard
 
 	baseline baseline
 	// repairs counts our writes that undid a risky change by another writer. rewordings counts those

@@ -59,7 +59,7 @@ func (r *run) observe(ctx context.Context, live *plan.CRD) (err error) {
 	return err
 }
 
-// whileUnchanged runs long work, and cuts it short when the CRD changes: a repair must not wait.
+// whileUnchanged runs long work, and cuts it short when the CRD's spec, labels or annotations change: a repair must not wait.
 func (r *run) whileUnchanged(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

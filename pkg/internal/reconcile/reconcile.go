@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
 	"github.com/crd-manager/crd-manager/pkg/internal/objects"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
@@ -55,9 +55,9 @@ type Reconciler struct {
 	clusterSearch     sync.Once
 	clusterDependents map[schema.GroupVersionKind]objects.Dependents
 
-	clients                            *kube.Clients
-	dropsSelectableFields              bool
-	requests, scans, rewrites, weights *semaphore.Weighted
+	clients                                     *kube.Clients
+	dropsSelectableFields                       bool
+	requests, scans, rewrites, weights, updates *semaphore.Weighted
 }
 
 // New returns a Reconciler for the API server of the given version.
@@ -68,6 +68,7 @@ func New(clients *kube.Clients, gitVersion string) *Reconciler {
 		dropsSelectableFields: err == nil && parsed.Major() == 1 && parsed.Minor() < 31,
 		requests:              semaphore.NewWeighted(concurrentRequests),
 		weights:               semaphore.NewWeighted(sourceBytes),
+		updates:               semaphore.NewWeighted(updateBytes),
 		scans:                 semaphore.NewWeighted(concurrentScans),
 		rewrites:              semaphore.NewWeighted(concurrentScans),
 	}
@@ -96,28 +97,28 @@ type run struct {
 	// renamed means that the server has yet to judge names that this run changed.
 	renamed bool
 	// altered is the last action, if the server stored something other than what was sent.
-	altered        plan.Action
-	giveBackWeight func()
+	altered plan.Action
+	// sourceSpec is only held, or it might be unpacked at every step.
+	sourceSpec *compat.Spec
+	// isUpdating means that the run has been given room for long work, which endUpdate gives back.
+	isUpdating                bool
+	giveBackWeight, endUpdate func()
 }
 
 // Reconcile takes the CRD as near to what is desired as is safe. The result says how the CRD
 // stands, and when to call again.
 func (r *Reconciler) Reconcile(ctx context.Context, request Request) Result {
 	request.Release = cmp.Or(request.Release, &Release{})
-	run := &run{Reconciler: r, Request: request, passedDryRun: sets.New[string](), giveBackWeight: r.admit(ctx, request)}
+	run := &run{Reconciler: r, Request: request, passedDryRun: sets.New[string](), giveBackWeight: r.admit(ctx, request), endUpdate: func() {}}
 	defer run.giveBackWeight()
-	if source := request.Desired.Source; source != nil {
-		defer runtime.KeepAlive(source.Spec()) // or it might be unpacked at every step
-	}
+	defer func() { run.endUpdate() }()
 	defer func() {
 		for _, drain := range run.drains {
 			drain.Close()
 		}
 	}()
 	decision, err := run.steps(ctx)
-	if unfenceErr := run.unfence(ctx, decision); err == nil {
-		err = unfenceErr
-	}
+	err = cmp.Or(err, run.windUp(ctx, decision))
 	run.finish(ctx, decision, err)
 	request.Memory.remember(&run.result, err != nil || run.result.IsProvisional() && run.stored != nil)
 	request.Release.report(request.Desired, run.result.Status, ctx.Err() == nil && (!run.result.IsProvisional() || run.result.Degraded), false)
@@ -131,11 +132,12 @@ func (r *run) steps(ctx context.Context) (decision plan.Decision, err error) {
 		if step == maxSteps {
 			return decision, errKeepsChanging
 		}
-		if r.mustUndo() {
-			if err = r.undo(ctx); errors.Is(err, objects.ErrCRDChanged) {
-				err = r.fetch(ctx)
-			}
+		if r.Memory.guard != nil {
+			err = r.finishGuard(ctx)
 			continue
+		}
+		if r.Desired.Source != nil {
+			r.sourceSpec = r.Desired.Source.Spec()
 		}
 		decision = plan.Decide(r.Desired, r.observed)
 		r.result.describe(decision, r.observed)
@@ -143,6 +145,10 @@ func (r *run) steps(ctx context.Context) (decision plan.Decision, err error) {
 		r.nameUsers(ctx, decision.Going)
 		if decision.Action == plan.NoOp && !r.renamed && !r.Memory.unverified && len(r.Memory.misfits) == 0 {
 			break
+		}
+		if decision.Action.TouchesObjects() && !r.tryBeginUpdate() {
+			err = r.awaitUpdate(ctx, &decision)
+			continue
 		}
 		switch err = r.act(ctx, decision); {
 		case errors.Is(err, objects.ErrCRDChanged):

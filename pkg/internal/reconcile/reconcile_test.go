@@ -2,6 +2,7 @@ package reconcile_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -276,6 +277,36 @@ func TestAwaitRequeue(t *testing.T) {
 			began := time.Now()
 			result.AwaitRequeue(ctx)
 			assert.Equal(t, test.want, time.Since(began))
+		})
+	}
+}
+
+func TestLargeBusyObjectsAreLeftToARecount(t *testing.T) {
+	const list = "list: {type: array, items: {type: integer}},"
+	large := "list: [" + strings.Repeat("1, ", 6000) + "]"
+	for _, test := range []struct {
+		name, busy, spec string
+		want             time.Duration
+	}{
+		{"if they hold the update", "holder", "b: x, " + large, 5 * time.Second},
+		{"which delays no correction of another", "other", large, 2 * time.Second},
+	} {
+		run(t, test.name, func(t *testing.T, h *harness) {
+			h.install(simple(list + b))
+			h.put("holder", "b: x")
+			h.want(simple(list))
+			result := h.reconcile()
+
+			time.AfterFunc(2*time.Second, func() {
+				for range 3 {
+					h.put(test.busy, test.spec)
+				}
+				h.put("holder", "")
+			})
+			began := time.Now()
+			result.AwaitRequeue(t.Context())
+			assert.Equal(t, test.want, time.Since(began))
+			assert.Equal(t, current, outcomeOf(h.reconcile()))
 		})
 	}
 }

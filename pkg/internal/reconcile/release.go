@@ -113,6 +113,9 @@ func (r *run) awaitRelease(ctx context.Context, decision plan.Decision) error {
 		if _, err := r.announce(ctx, decision, plan.Inspect); err != nil {
 			return err
 		}
+		if unready, isFinal, _ := r.Release.unready(r.Desired); len(unready) > 0 && !isFinal {
+			r.endUpdate() // those may be waiting for this very room
+		}
 		r.observed.Unready, err = r.Release.await(ctx, r.Desired, true)
 		r.observed.ReleaseChecked = err == nil
 		return err

@@ -96,7 +96,8 @@ func TestAFenceIsLiftedWhenTheRunIsCutShort(t *testing.T) {
 }
 
 func TestAWriteThatHidesALateValueIsTakenBack(t *testing.T) {
-	free, closed := simple("a: {type: object, x-kubernetes-preserve-unknown-fields: true},"), simple("a: {type: object},")
+	const freeA = "a: {type: object, x-kubernetes-preserve-unknown-fields: true},"
+	free, closed := simple(freeA), simple("a: {type: object},")
 	for _, test := range []struct {
 		name string
 		// meet answers the first try to take the write back.
@@ -108,13 +109,13 @@ func TestAWriteThatHidesALateValueIsTakenBack(t *testing.T) {
 		{"in a shutdown", func(_ *harness, stop context.CancelCauseFunc) error { stop(nil); return context.Canceled }, free, free},
 		{"but not by a former leader", func(h *harness, stop context.CancelCauseFunc) error {
 			stop(reconcile.ErrNotLeader)
-			h.desired.Suspend = true
 			return context.Canceled
-		}, closed, closed},
-		{"but not over another writer's schema", func(h *harness, _ context.CancelCauseFunc) error {
+		}, closed, free},
+		{"once admission lets it", func(*harness, context.CancelCauseFunc) error { return errDenied }, closed, free},
+		{"beside what another writer adds", func(h *harness, _ context.CancelCauseFunc) error {
 			h.overwrite(simple("a: {type: object}," + b))
 			return nil
-		}, simple("a: {type: object}," + b), simple("a: {type: object}," + b)},
+		}, simple(freeA + b), simple(freeA + b)},
 	} {
 		run(t, test.name, func(t *testing.T, h *harness) {
 			h.install(free)
@@ -133,13 +134,35 @@ func TestAWriteThatHidesALateValueIsTakenBack(t *testing.T) {
 				}
 				return nil
 			}
-			h.reconcileUntil(ctx)
+			assert.NotEqual(t, current, outcomeOf(h.reconcileUntil(ctx)))
 			require.True(t, isMet)
 			h.assertSpec(test.atOnce)
 			h.reconcile()
 			h.assertSpec(test.later)
 		})
 	}
+}
+
+func TestAShutdownDuringAContractionStillSavesALateValue(t *testing.T) {
+	run(t, "although the answer is lost", func(t *testing.T, h *harness) {
+		free, closed := simple("a: {type: object, x-kubernetes-preserve-unknown-fields: true},"), simple("a: {type: object},")
+		h.install(free)
+		h.want(closed)
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		h.Intercept = func(request fakeserver.Request) error {
+			if request.CRD == nil || request.DryRun || !compat.Equal(&request.CRD.Spec, fixture.Stored(closed)) {
+				return nil
+			}
+			h.put("late", "a: {key: late}")
+			h.SetCRD(request.CRD)
+			stop()
+			return context.Canceled
+		}
+		h.reconcileUntil(ctx)
+		require.NotNil(t, h.Object("late"))
+		h.assertSpec(free)
+	})
 }
 
 func TestRemovingAVersion(t *testing.T) {

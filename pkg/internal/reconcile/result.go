@@ -31,7 +31,7 @@ type Result struct {
 
 	// metadata is the CRD that the result is about.
 	metadata Metadata
-	// scan is the last inspection of the whole update.
+	// scan is the last inspection of the whole update, if objects hold that.
 	scan scan
 	// awaitRelease, if set, returns when the other CRDs of the source are ready.
 	awaitRelease func(context.Context)

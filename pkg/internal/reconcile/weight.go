@@ -4,11 +4,15 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 )
 
 const (
 	// sourceBytes bounds memory. A run holds several copies of its CRD, unpacked.
 	sourceBytes = 3 << 20
+	// updateBytes does the same for runs that read or rewrite objects. They hold compiled schemas too.
+	updateBytes = 2 << 20
 	// maxWeighed is how long one slow run may keep others waiting.
 	maxWeighed = 10 * time.Second
 )
@@ -28,4 +32,42 @@ func (r *Reconciler) admit(ctx context.Context, request Request) (giveBack func(
 		timer.Stop()
 		release()
 	}
+}
+
+// updateWeight leaves room for small CRDs beside a few long migrations of large ones.
+func (r *run) updateWeight() int64 {
+	if r.DryRun || r.Desired.Source == nil {
+		return 0
+	}
+	return min(int64(r.Desired.Source.Size()), updateBytes/(concurrentScans+1))
+}
+
+// tryBeginUpdate reports whether the run has room for long work.
+func (r *run) tryBeginUpdate() bool {
+	if !r.isUpdating && r.updates.TryAcquire(r.updateWeight()) {
+		r.beginUpdate()
+	}
+	return r.isUpdating
+}
+
+func (r *run) beginUpdate() {
+	weight := r.updateWeight()
+	r.isUpdating, r.endUpdate = true, sync.OnceFunc(func() { r.updates.Release(weight) })
+}
+
+// awaitUpdate lets go of every copy of the CRD while it waits for room, and then reads the CRD again.
+func (r *run) awaitUpdate(ctx context.Context, decision *plan.Decision) error {
+	if _, err := r.announce(ctx, *decision, plan.Inspect); err != nil {
+		return err
+	}
+	*decision, r.stored, r.observed.Live, r.sourceSpec = plan.Decision{}, nil, nil, nil
+	r.giveBackWeight()
+	_ = r.whileUnchanged(ctx, func(ctx context.Context) error { // the fetch meets the same change, or the same end
+		err := r.updates.Acquire(ctx, r.updateWeight())
+		if err == nil {
+			r.beginUpdate()
+		}
+		return err
+	})
+	return r.fetch(ctx)
 }

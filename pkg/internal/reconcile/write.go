@@ -35,9 +35,6 @@ func (r *run) write(ctx context.Context, decision plan.Decision) error {
 	r.sentFence = r.sentFence || decision.Action == plan.Fence
 
 	written, err := r.send(ctx, decision.Action, decision.Write, r.DryRun)
-	if err != nil && decision.Guarded && !r.DryRun {
-		written, err = r.storedDespite(ctx, decision.Write, err) // or its watch would be given up
-	}
 	switch {
 	case decision.Action == plan.Expand && decision.Continues && r.observed.RulesRefused < 2 && isAboutRules(err):
 		r.observed.RulesRefused++ // plan then leaves rules for the contraction

@@ -43,6 +43,29 @@ func merge(a, b any) any {
 	return a
 }
 
+// Values counts what the views hold outside their metadata.
+func (v Views) Values() (count int) {
+	for _, object := range v {
+		count += valuesIn(object) - valuesIn(object["metadata"])
+	}
+	return count
+}
+
+func valuesIn(value any) int {
+	count := 1
+	switch value := value.(type) {
+	case Object:
+		for _, child := range value {
+			count += valuesIn(child)
+		}
+	case []any:
+		for _, child := range value {
+			count += valuesIn(child)
+		}
+	}
+	return count
+}
+
 // Restorable returns the object to back up, at one of the versions that it was read at. What a
 // webhook drops is found last, and at the version that shows the most.
 func (v Views) Restorable(versions []string, harms []Harm) Object {

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	unfenceTimeout = 5 * time.Second
+	windUpTimeout  = 5 * time.Second
 	abandonedAfter = 2 * time.Minute
 )
 
-// ErrNotLeader forbids even the write that lifts a fence, if it is the cause of a context's end.
+// ErrNotLeader forbids even the writes that wind a run up, if it is the cause of a context's end.
 var ErrNotLeader = errors.New("another replica may be at work")
 
 // isAbandoned reports whether a fence on someone else's CRD may be left over: no running manager
@@ -26,26 +26,33 @@ func (r *run) isAbandoned() bool {
 	return isOld && (peer.Name == "" || peer.Manager != plan.Running)
 }
 
-// unfence lifts a fence when no update goes on behind it, even under suspend, and even if this
-// one stopped because ctx ended. In that case it also takes back a harmful write.
-func (r *run) unfence(ctx context.Context, stopped plan.Decision) error {
-	mayWrite := r.sentFence || r.mustUndo() || stopped.Owned || r.stored != nil && r.isAbandoned()
-	if r.DryRun || r.stored == nil || !mayWrite || errors.Is(context.Cause(ctx), ErrNotLeader) {
+// windUp leaves the CRD safe once the steps have stopped, even if that is because ctx ended.
+func (r *run) windUp(ctx context.Context, stopped plan.Decision) (err error) {
+	if r.DryRun || errors.Is(context.Cause(ctx), ErrNotLeader) {
 		return nil
 	}
 	if ctx.Err() != nil {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), unfenceTimeout)
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), windUpTimeout)
 		defer cancel()
-		// The fence may have been stored without our hearing of it.
-		if r.sentFence || r.mustUndo() {
-			if err := r.fetch(ctx); err != nil || r.stored == nil {
-				return err
-			}
+		// A write may have been stored without our hearing of it.
+		if r.sentFence || r.Memory.guard != nil {
+			err = r.fetch(ctx)
 		}
-		if r.mustUndo() {
-			return r.undo(ctx) // which leaves no fence
+		for err == nil && r.Memory.guard != nil {
+			err = r.finishGuard(ctx)
 		}
+		if err != nil {
+			return err
+		}
+	}
+	return r.unfence(ctx, stopped)
+}
+
+// unfence lifts a fence when no update goes on behind it, even under suspend.
+func (r *run) unfence(ctx context.Context, stopped plan.Decision) error {
+	if r.stored == nil || !r.sentFence && !stopped.Owned && !r.isAbandoned() {
+		return nil
 	}
 	if decision := plan.DecideUnfence(r.stored); decision.Action != plan.NoOp {
 		return r.write(ctx, decision)
