@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -23,6 +24,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/gate"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
@@ -93,6 +95,33 @@ func (b *bench) sources() {
 	b.awaitPolicy("sources", isSynced)
 	fmt.Printf("  peak once they are installed: %.0f MiB\n", peakMiB(manager))
 	atMost("peak memory, over the sources", peakMiB(manager)*(1<<20)/float64(size), 4)
+}
+
+func (b *bench) largestCRD() *fixture.CRD {
+	crds := must(manifest.Decode("CRDS", must(manifest.ReadPaths(b.folders, nil)))).CRDs
+	return fixture.Definition(slices.MaxFunc(crds, func(a, b *manifest.CRD) int { return cmp.Compare(a.Size(), b.Size()) }))
+}
+
+// upgrade takes a field from twenty copies of the largest CRD at once.
+func (b *bench) upgrade() {
+	if len(b.folders) == 0 {
+		fmt.Println("  skipped: set CRDS to folders of CRDs, or CRD_MANAGER_TEST_CRDS")
+		return
+	}
+	var before, after []*fixture.CRD
+	for i, largest := 0, b.largestCRD(); i < 20; i++ {
+		crd := largest.DeepCopy()
+		crd.Spec.Group = fmt.Sprintf("copy%d.example.com", i)
+		crd.Name = crd.Spec.Names.Plural + "." + crd.Spec.Group
+		after = append(after, crd.DeepCopy())
+		compat.RootSchema(&crd.Spec, compat.StorageVersion(&crd.Spec)).Properties["removed"] = compat.Schema{Type: "string"}
+		before = append(before, crd)
+	}
+	manager := b.managerOf("upgrade", before...)
+	fmt.Printf("  20 copies of %s installed: peak %.0f MiB\n", before[0].Spec.Names.Plural, peakMiB(manager))
+	b.setPolicy("upgrade", b.folder(after...))
+	b.awaitPolicy("upgrade", isSynced)
+	atMost("and a field removed from each: peak MiB", peakMiB(manager), 512)
 }
 
 // cpu is the processor time that a process has used. It needs Linux.

@@ -25,7 +25,10 @@ func (b *bench) objectsOf(crd, version string) dynamic.ResourceInterface {
 // fill stores objects, of which the first alone has a colour.
 func (b *bench) fill(crd string, from, to int) {
 	each(to-from, 32, func(i int) error {
-		spec := map[bool]string{true: "size: 1, colour: red", false: "size: 1"}[from+i == 0]
+		spec := "size: 1"
+		if from+i == 0 {
+			spec += ", colour: red"
+		}
 		_, err := b.objectsOf(crd, "v1").Create(b.ctx, fixture.Object(crd, "v1", fmt.Sprint("object-", from+i), spec), metav1.CreateOptions{})
 		return err
 	})

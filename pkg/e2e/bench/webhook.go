@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
-	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -18,9 +16,7 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
-	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
-	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
 // webhook times another writer's updates of the largest CRD, with and without protect: Schema.
@@ -29,8 +25,7 @@ func (b *bench) webhook() {
 		fmt.Println("  skipped: set CRDS to folders of CRDs, or CRD_MANAGER_TEST_CRDS")
 		return
 	}
-	crd := fixture.Definition(slices.MaxFunc(must(manifest.Decode("CRDS", must(manifest.ReadPaths(b.folders, nil)))).CRDs,
-		func(a, b *manifest.CRD) int { return cmp.Compare(a.Size(), b.Size()) }))
+	crd := b.largestCRD()
 	fmt.Printf("  %s, %d kB\n", crd.Name, crd.Spec.Size()/1000)
 	ca := must(testcluster.WriteCertificate(b.Dir, time.Now().Add(time.Hour)))
 	manager := b.manager("--no-default-policy", "--webhook-listen=127.0.0.1:0", "--webhook-cert-dir", b.Dir)
