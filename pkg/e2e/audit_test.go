@@ -144,8 +144,11 @@ func (k kind) putInLostNamespace(version, namespace string, edits ...func(*unstr
 	require.NoError(k.t, namespaces.Delete(k.ctx, namespace, metav1.DeleteOptions{}))
 	_, err := namespaces.Finalize(k.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.UpdateOptions{})
 	require.NoError(k.t, err)
+	// Kubernetes 1.37 lets updates through, so a create has to show that the server knows.
+	probe := fixture.Object(k.name, version, "probe", "")
+	probe.SetNamespace(namespace)
 	k.eventually(func(c *assert.CollectT) {
-		_, err := k.Dynamic.Resource(resourceOf(k.name, version)).Namespace(namespace).Patch(k.ctx, "lost", types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := k.Dynamic.Resource(resourceOf(k.name, version)).Namespace(namespace).Create(k.ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		assert.True(c, apierrors.IsNotFound(err), "%v", err)
 	})
 }

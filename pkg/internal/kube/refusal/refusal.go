@@ -75,7 +75,9 @@ var signs = []struct {
 	{regexp.MustCompile(`(?s)ValidatingAdmissionPolicy '.*' denied request.*`), AdmissionDenied},
 	{regexp.MustCompile(`(?s)failed calling webhook ".*`), AdmissionFailed},
 	{regexp.MustCompile(`(?s)conversion webhook for .*`), ConversionFailed},
-	{regexp.MustCompile(`request to convert CR from an invalid group/version: [-./\w]+|failed to read one or more .* from the storage`), Unreadable},
+	{regexp.MustCompile(`request to convert CR from an invalid group/version: [-./\w]+`), Unreadable},
+	// Kubernetes 1.37 puts this ahead of the phrase above, which is the one that names the version.
+	{regexp.MustCompile(`failed to read one or more .* from the storage`), Unreadable},
 	{regexp.MustCompile(`cannot set (an ownerRef|blockOwnerDeletion)[^:]*`), OwnerReference},
 	{regexp.MustCompile(`(?s)User ".*" cannot .*`), Forbidden},
 	{regexp.MustCompile(`^namespaces "[^"]*" not found`), NamespaceGone},
