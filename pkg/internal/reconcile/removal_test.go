@@ -107,7 +107,7 @@ func TestAWriteThatHidesALateValueIsTakenBack(t *testing.T) {
 	}{
 		{"by the next run", func(*harness, context.CancelCauseFunc) error { return errDown }, closed, free},
 		{"in a shutdown", func(_ *harness, stop context.CancelCauseFunc) error { stop(nil); return context.Canceled }, free, free},
-		{"but not by a former leader", func(h *harness, stop context.CancelCauseFunc) error {
+		{"but not by a former leader", func(_ *harness, stop context.CancelCauseFunc) error {
 			stop(reconcile.ErrNotLeader)
 			return context.Canceled
 		}, closed, free},
