@@ -1,6 +1,9 @@
 package e2e
 
 import (
+	"bytes"
+	"cmp"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -46,7 +49,7 @@ func TestLateValueIsKeptAlthoughItsWatchFails(t *testing.T) {
 			proxy := w.newProxy()
 			w.kubeconfig = proxy.kubeconfig()
 			proxy.set(func(response http.ResponseWriter, request *http.Request, forward func()) {
-				if query := request.URL.Query(); query.Has("watch") && !query.Has("fieldSelector") && !hasFailed.Swap(true) {
+				if isWatchOfAllObjects(request) && !hasFailed.Swap(true) {
 					w.storeWidget("late", "options: {key: late}")
 					fail(response)
 					return
@@ -69,11 +72,14 @@ func TestLateValueIsKeptAlthoughAWriteFails(t *testing.T) {
 		isStored, failsRead bool
 		// rival, if set, is another writer's patch that makes the write conflict.
 		rival string
+		// message, if set, is what the failure says.
+		message string
 	}{
 		"the contraction's answer is lost": {write: contraction, isStored: true},
 		"and so is the next one":           {write: contraction, isStored: true, failsRead: true},
 		"the undo is refused":              {write: undo},
 		"the undo's answer is lost":        {write: undo, isStored: true},
+		"the undo's webhook is down":       {write: undo, message: `failed calling webhook "check.example.com": EOF`},
 		"the undo meets a new label":       {write: undo, rival: `{op: add, path: /metadata/labels/team, value: theirs}`},
 		"the undo meets a new column":      {write: undo, rival: `{op: add, path: /spec/versions/0/additionalPrinterColumns, value: [{name: theirs, type: string, jsonPath: .a}]}`},
 	} {
@@ -100,7 +106,9 @@ func TestLateValueIsKeptAlthoughAWriteFails(t *testing.T) {
 					if failsRead.Store(test.failsRead); test.isStored {
 						proxy.forwardUnanswered(request)
 					}
-					http.Error(response, "busy", http.StatusInternalServerError)
+					response.Header().Set("Content-Type", "application/json")
+					response.WriteHeader(http.StatusInternalServerError)
+					_, _ = fmt.Fprintf(response, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": 500, "message": %q}`, cmp.Or(test.message, "busy"))
 				case strings.HasSuffix(request.URL.Path, w.widgets) && failsRead.Swap(false):
 					http.Error(response, "busy", http.StatusInternalServerError)
 				default:
@@ -157,4 +165,79 @@ func TestLateValueIsKeptAlthoughTheManagerIsDisturbed(t *testing.T) {
 			w.requireLateValue()
 		})
 	}
+}
+
+func isWatchOfAllObjects(request *http.Request) bool {
+	return request.URL.Query().Has("watch") && !request.URL.Query().Has("fieldSelector")
+}
+
+// The API server ends the watch with the last request under the old spec, and does not wait for that request's event.
+func TestLateValueIsKeptAlthoughItsEventNeverComes(t *testing.T) {
+	w := shared(t)
+	w.inherit(w.widget(freeOptions))
+	proxy := w.newProxy()
+	w.kubeconfig = proxy.kubeconfig()
+	var writes atomic.Int32
+	proxy.set(func(response http.ResponseWriter, request *http.Request, forward func()) {
+		if isWatchOfAllObjects(request) {
+			response.Header().Set("Content-Type", "application/json")
+			assert.NoError(t, http.NewResponseController(response).Flush())
+			proxy.forwardUnanswered(request)
+			return
+		}
+		if isCRDWrite(request) && request.Method == http.MethodPut && writes.Add(1) == 1 {
+			w.storeWidget("late", "options: {key: late}")
+		}
+		forward()
+	})
+
+	assert.Contains(t, w.cli(1, "apply", "-f", w.path(w.widget(closedOptions))).stdout, "default/late")
+	w.requireLateValue()
+}
+
+func TestValueInTheBacklogOfTheWatchHoldsTheContraction(t *testing.T) {
+	w := shared(t)
+	w.inherit(w.widget(freeOptions))
+	proxy := w.newProxy()
+	w.kubeconfig = proxy.kubeconfig()
+	var writes atomic.Int32
+	proxy.set(func(_ http.ResponseWriter, request *http.Request, forward func()) {
+		if isWatchOfAllObjects(request) {
+			w.storeWidget("late", "options: {key: late}")
+		}
+		if isCRDWrite(request) && request.Method == http.MethodPut {
+			writes.Add(1)
+		}
+		forward()
+	})
+
+	assert.Contains(t, w.cli(1, "apply", "-f", w.path(w.widget(closedOptions))).stdout, "default/late")
+	w.requireLateValue()
+	assert.Zero(t, writes.Load())
+}
+
+func TestContractionThatTimedOutIsNotStoredLater(t *testing.T) {
+	w := shared(t)
+	w.inherit(w.widget(freeOptions))
+	proxy := w.newProxy()
+	w.kubeconfig = proxy.kubeconfig()
+	delayed := make(chan *http.Request, 1)
+	proxy.set(func(response http.ResponseWriter, request *http.Request, forward func()) {
+		if !isCRDWrite(request) || request.Method != http.MethodPut || len(delayed) > 0 {
+			forward()
+			return
+		}
+		w.storeWidget("late", "options: {key: late}")
+		body, _ := io.ReadAll(request.Body)
+		assert.Len(t, body, int(request.ContentLength))
+		request = request.Clone(w.ctx)
+		request.Body = io.NopCloser(bytes.NewReader(body))
+		delayed <- request
+		http.Error(response, "no answer in time", http.StatusGatewayTimeout)
+	})
+
+	assert.Contains(t, w.cli(1, "apply", "-f", w.path(w.widget(closedOptions))).stdout, "default/late")
+	proxy.forwardUnanswered(<-delayed)
+	w.requireLateValue()
+	assert.NotContains(t, w.crd(w.widgets).Annotations, "crdmanager.cattle.io/cancelling")
 }

@@ -22,7 +22,9 @@ type worker struct {
 	ctx       context.Context
 	stop      context.CancelFunc
 	reconcile func(context.Context, plan.Desired) reconcile.Result
-	metadata  func() reconcile.Metadata
+	// leave ends what the last run could not, if the CRD or its policy goes in the middle of a write.
+	leave    func() error
+	metadata func() reconcile.Metadata
 	// onStatus is called when there is a new status.
 	onStatus func()
 
@@ -56,6 +58,7 @@ func (h *handler) newWorker(ctx context.Context, desired plan.Desired, request r
 		request.Desired, request.Cache = desired, w
 		return h.reconciler.Reconcile(ctx, request)
 	}
+	w.leave = func() error { return h.reconciler.Leave(h.ctx, request) }
 	return w
 }
 
@@ -74,6 +77,9 @@ func (w *worker) run() {
 			w.idle(ctx, result, notified)
 		}
 		cancel()
+	}
+	if err := w.leave(); err != nil {
+		logrus.WithField("crd", w.name).WithError(err).Error("Left an update unchecked")
 	}
 }
 

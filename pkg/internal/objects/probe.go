@@ -2,6 +2,7 @@ package objects
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,6 +18,29 @@ func (k *Kind) ProbeList(ctx context.Context, all bool) error {
 		return nil
 	}
 	return eachMetadataPage(ctx, k.clients, k.storage.GroupResource().WithVersion(k.readableVersion()), func([]metav1.PartialObjectMetadata) bool { return all })
+}
+
+// ResourceVersion returns the present moment, as the objects count it.
+func (k *Kind) ResourceVersion(ctx context.Context) (string, error) {
+	list, err := k.at(k.readableVersion()).List(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return "", err
+	}
+	return list.GetResourceVersion(), nil
+}
+
+// Find returns the name of the first object whose metadata matches, or "".
+func (k *Kind) Find(ctx context.Context, matches func(metav1.PartialObjectMetadata) bool) (name string, err error) {
+	if len(k.served) == 0 {
+		return "", nil
+	}
+	err = eachMetadataPage(ctx, k.clients, k.storage.GroupResource().WithVersion(k.readableVersion()), func(page []metav1.PartialObjectMetadata) bool {
+		if i := slices.IndexFunc(page, matches); i >= 0 {
+			name = cache.MetaObjectToName(&page[i]).String()
+		}
+		return name == ""
+	})
+	return name, err
 }
 
 // ProbeConversion fails if the conversion webhook does, for any served version.

@@ -106,7 +106,7 @@ func (d Drain) Close() {
 
 // WatchUntilNewSpec sends each object that is written after resourceVersion, as read under the
 // present spec. The channel is closed when the API server has finished the last request under that
-// spec, or ctx ends, and at once if objects may not be watched. The caller has to end ctx.
+// spec, or ctx ends. Its last events may be lost. It is nil if objects may not be watched. The caller has to end ctx.
 func (k *Kind) WatchUntilNewSpec(ctx context.Context, versions []string, resourceVersion string) (<-chan harm.Views, error) {
 	changes := make(chan harm.Views)
 	var watching sync.WaitGroup
@@ -116,7 +116,7 @@ func (k *Kind) WatchUntilNewSpec(ctx context.Context, versions []string, resourc
 			events, first, err = k.openWatch(ctx, version, "") // which starts with every object
 		}
 		if apierrors.IsForbidden(err) {
-			continue
+			return nil, nil
 		}
 		if err != nil {
 			return nil, err

@@ -78,7 +78,7 @@ func (u update) step() Decision {
 		case !inspected.Settled:
 			return u.inspect(true)
 		}
-		d.Guarded = true
+		d.Guarded, d.Unfenced = true, u.GetsPastFence(inMigration, &u.observed.Live.Spec)
 	}
 	for _, loss := range inspected.Loss {
 		d.Loses = d.Loses || !inMigration && d.Write != nil || loss.InMigration

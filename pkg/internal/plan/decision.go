@@ -148,7 +148,8 @@ type Decision struct {
 	// Continues means that more steps follow the write, which have to wait for older requests.
 	Continues bool
 	// Guarded means that the write can prune, and is taken back if a late object turns out harmed.
-	Guarded bool
+	// Unfenced means that no fence keeps such an object out.
+	Guarded, Unfenced bool
 	// Loses means that the step does harm that a rule accepts, so a backup comes first.
 	Loses bool
 	// Inspected is what the step was judged by.

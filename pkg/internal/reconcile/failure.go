@@ -23,15 +23,18 @@ const (
 func (r *run) failed(ctx context.Context, decision plan.Decision, err error) (status plan.Status, retry time.Duration, transient error) {
 	_, isSchemaError := errors.AsType[schemaError](err)
 	_, isBackupError := errors.AsType[backupError](err)
-	_, isUndoError := errors.AsType[undoError](err)
+	undo, isUndoError := errors.AsType[undoError](err)
 	switch repairs := r.Memory.repairs; {
 	case errors.Is(err, errBackingOff):
 		return plan.Contested(r.Desired, decision.Status, cmp.Or(r.conflictingManager(), repairs.manager)), until(repairs.next()), nil
 	case isSchemaError || errors.Is(err, objects.ErrStorageNotServed):
 		return decision.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonInspectionFailed, fmt.Sprintf("The rest of the update cannot be checked: %v.", err)), 0, nil
 	case isUndoError:
+		if mayPassSoon(undo.Cause) {
+			transient = err
+		}
 		return decision.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonRequestFailed, fmt.Sprintf("A value is at risk: %v. "+
-			"Put that schema back before the object is written again.", err)), doubled(time.Second, r.Memory.failures, maxQuickRetry), nil
+			"Put that schema back before the object is written again.", err)), doubled(time.Second, r.Memory.failures, maxQuickRetry), transient
 	case isBackupError:
 		return decision.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonBackupFailed, fmt.Sprintf("The accepted loss waits, because its backup failed: %s. "+
 			"Correct that, or save the objects yourself and go on without --backup (the chart's backup.enabled).", refusal.Of(err).Reason)), doubled(time.Second, r.Memory.failures, probeInterval), nil
@@ -44,7 +47,7 @@ func (r *run) failed(ctx context.Context, decision plan.Decision, err error) (st
 	failure := r.classify(ctx, decision, err)
 	status = plan.Failed(r.Desired, r.observed, decision, failure)
 	switch {
-	case failure.Cause == refusal.Transient || failure.Cause == refusal.AdmissionFailed:
+	case mayPassSoon(failure.Cause):
 		return status, doubled(firstRetry, r.Memory.failures, maxQuickRetry), err
 	case failure.Cause == refusal.ConversionFailed:
 		return status, doubled(time.Second, r.Memory.failures, maxQuickRetry), nil
@@ -52,6 +55,10 @@ func (r *run) failed(ctx context.Context, decision plan.Decision, err error) (st
 		return status, 0, nil
 	}
 	return status, doubled(time.Second, r.Memory.failures, probeInterval), nil
+}
+
+func mayPassSoon(cause refusal.Cause) bool {
+	return cause == refusal.Transient || cause == refusal.AdmissionFailed
 }
 
 // classify finds the cause of a failed request. If the server calls a spec invalid that plan

@@ -8,53 +8,71 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/tools/cache"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/objects"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
-// guardLimit frees the watch of a guard that no run comes back to.
-const guardLimit = 2 * time.Minute
+const (
+	// guardLimit frees the watch of a guard that no run comes back to.
+	guardLimit = 2 * time.Minute
+	// maxDoubts is how often a write is taken back for an object that the watch did not show. A
+	// kind that is written all the time always has one, and its update has to end too.
+	maxDoubts = 2
+
+	tooBusy = "objects are written too often to rule out that one got a value in the last moment before the update"
+)
 
 // guard watches the objects across a write that can prune. No fence can refuse the keys of a
 // free-form field, or a null. Such a value is only hidden until its object's next write, and a
 // watch that was opened under the old spec still shows it. Once the write is stored the CRD looks
 // current, so the guard outlives its run, and is finished before anything else is decided.
 type guard struct {
+	lateWrites
 	action       plan.Action
 	before, sent *plan.CRD
-	changes      <-chan harm.Views
+	isUnfenced   bool
 	stop         context.CancelFunc
-	scan         scan
-	// late is the accepted harm that the scan did not see, and backups are those of the scan's.
-	late    losses
+	// pendingUntil is how long a write that got no clear answer might yet be stored.
+	pendingUntil time.Time
+	// backups are those of the harm that the scan saw.
 	backups []string
-	// harmed names an object for whose sake the write is to be taken back.
-	harmed string
 }
 
-// undoError is a write that has to be taken back, and cannot be.
-type undoError struct{ error }
+// undoError is a write that has to be taken back, and has not been.
+type undoError struct {
+	object string
+	refusal.Refusal
+}
+
+func (e undoError) Error() string {
+	return fmt.Sprintf("%s may have got a value just as the update took its place away, and the old schema cannot be put back: %s", e.object, e.Reason)
+}
 
 func (r *run) guardedWrite(ctx context.Context, decision plan.Decision) error {
 	watching, stop := context.WithTimeout(context.WithoutCancel(ctx), guardLimit)
 	detach := context.AfterFunc(ctx, stop)
-	changes, err := r.scan.kind.WatchUntilNewSpec(watching, r.scan.versions, r.scan.resourceVersion)
-	if !detach() || err != nil {
+	g := &guard{action: decision.Action, before: r.stored, sent: decision.Write, isUnfenced: decision.Unfenced, stop: stop, backups: r.result.Backups}
+	err := g.open(watching, r.scan, r.newLosses(harm.Report{}, r.scan.losses.known))
+	if err == nil && g.isUnfenced {
+		err = g.catchUp(watching)
+	}
+	if !detach() || err != nil || g.harmed != "" {
 		stop()
+		r.observed.Inspected, r.observed.Parts = plan.Inspected{}, nil // the next inspection names the harm
 		return cmp.Or(ctx.Err(), err)
 	}
-	g := &guard{action: decision.Action, before: r.stored, sent: decision.Write, changes: changes, stop: stop,
-		scan: r.scan, late: r.newLosses(harm.Report{}, r.scan.losses.known), backups: r.result.Backups}
 	r.Memory.guard, decision.Loses = g, false // the loss is told once it stands
-	err = r.write(ctx, decision)
-	// After a transient failure, the write may have been stored all the same.
-	if r.stored == g.before && (errors.Is(err, objects.ErrCRDChanged) || errors.Is(err, errAltered) || refusal.Of(err).Cause != refusal.Transient) {
+	switch err = r.write(ctx, decision); {
+	case r.stored != g.before:
+	case errors.Is(err, errAltered) || refusal.Of(err).Cause != refusal.Transient:
 		r.dropGuard()
+	default: // even a conflict may be with the write's own first try
+		g.pendingUntil = time.Now().Add(guardLimit)
 	}
 	return err
 }
@@ -68,11 +86,17 @@ func (r *run) dropGuard() {
 // a value, unless that loss is accepted and backed up.
 func (r *run) finishGuard(ctx context.Context) error {
 	g := r.Memory.guard
-	if r.stored == nil || r.stored.UID != g.before.UID || r.stored.Generation == g.before.Generation {
-		r.dropGuard() // the write was not stored
+	switch {
+	case r.stored != nil && r.stored.ResourceVersion == g.before.ResourceVersion && time.Now().Before(g.pendingUntil):
+		return r.cancelWrite(ctx)
+	case r.stored == nil || !plan.ShowsWrite(g.before, g.sent, r.stored):
+		r.dropGuard()
 		return nil
 	}
 	if err := g.follow(ctx); err != nil {
+		return err
+	}
+	if err := r.findUnjudged(ctx, g); err != nil {
 		return err
 	}
 	if r.result.Backups = slices.Clone(g.backups); g.harmed == "" {
@@ -81,6 +105,7 @@ func (r *run) finishGuard(ctx context.Context) error {
 		} else if err == nil {
 			r.tellLoss(g.action, g.scan.losses.report)
 			r.tellLoss(g.action, g.late.report)
+			r.Memory.doubts = 0
 			r.dropGuard()
 			return nil
 		}
@@ -89,23 +114,40 @@ func (r *run) finishGuard(ctx context.Context) error {
 	return r.undo(ctx, g)
 }
 
-// follow judges each written object, until the watch ends or one is harmed.
-func (g *guard) follow(ctx context.Context) error {
-	for g.harmed == "" {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case views, isOpen := <-g.changes:
-			if !isOpen {
-				return nil
-			}
-			lost := slices.DeleteFunc(g.scan.judge.Harms(ctx, views), func(h harm.Harm) bool { return h.Effect != harm.LosesValue })
-			if slices.ContainsFunc(lost, func(h harm.Harm) bool { return !h.Accepted }) {
-				g.harmed = cache.MetaObjectToName(&unstructured.Unstructured{Object: views.Merged()}).String()
-			} else {
-				g.late.addIfNew(views, lost)
-			}
+// cancelWrite sees that a write which got no clear answer is not stored later, with no guard. It
+// moves the CRD past the resourceVersion that the write names.
+func (r *run) cancelWrite(ctx context.Context) error {
+	for _, mark := range []func(*metav1.ObjectMeta){marks.SetCancelling, marks.ClearCancelling} {
+		marked := *r.stored
+		marked.ObjectMeta = *r.stored.ObjectMeta.DeepCopy()
+		mark(&marked.ObjectMeta)
+		switch err := r.write(ctx, plan.Decision{Action: plan.Mark, Write: &marked}); {
+		case errors.Is(err, objects.ErrCRDChanged):
+			return r.fetch(ctx)
+		case err != nil:
+			return err
 		}
+	}
+	r.dropGuard()
+	return nil
+}
+
+// findUnjudged counts an object as harmed whose last write the watch did not show. The API server
+// ends the watch with the last request under the old spec, often before that request's event.
+func (r *run) findUnjudged(ctx context.Context, g *guard) error {
+	if g.harmed != "" || !g.isUnfenced {
+		return nil
+	}
+	name, err := objects.Of(r.clients, r.stored).Find(ctx, func(object metav1.PartialObjectMetadata) bool { return !g.hasReached(object.ResourceVersion) })
+	switch {
+	case err != nil && refusal.OfObject(err).Cause == refusal.Transient:
+		return err
+	case name == "":
+	case r.Memory.doubts < maxDoubts:
+		r.Memory.doubts++
+		g.harmed = name
+	default:
+		r.result.Notes = append(r.result.Notes, tooBusy)
 	}
 	return nil
 }
@@ -116,15 +158,14 @@ func (r *run) undo(ctx context.Context, g *guard) error {
 	if err == nil && decision.Action != plan.NoOp {
 		err = r.write(ctx, decision)
 	}
-	switch failure := refusal.Of(err); {
+	switch {
 	case err == nil:
 		r.dropGuard()
+		return nil
 	case errors.Is(err, objects.ErrCRDChanged):
 		return r.fetch(ctx)
-	case failure.Cause != refusal.Transient:
-		return undoError{fmt.Errorf("%s got a value just as the update took its place away, and the old schema cannot be put back: %s", g.harmed, failure.Reason)}
 	}
-	return err
+	return cmp.Or(ctx.Err(), error(undoError{g.harmed, refusal.Of(err)}))
 }
 
 // tellLoss reports what a write has taken. Storage can move, and versions can go, with no loss.

@@ -59,6 +59,7 @@ type harness struct {
 	peer        plan.Peer
 	withdrawErr error
 	writes      []reconcile.Write
+	losses      []reconcile.Loss
 	progress    []reconcile.Progress
 }
 
@@ -87,7 +88,7 @@ func (h *harness) Cached() (reconcile.Metadata, <-chan struct{}) {
 
 func (h *harness) Peer(context.Context, string, *plan.CRD) (plan.Peer, error) { return h.peer, nil }
 
-func (h *harness) Lost(reconcile.Loss) {}
+func (h *harness) Lost(loss reconcile.Loss) { h.losses = append(h.losses, loss) }
 
 func (h *harness) VersionInUse(string, string) {}
 

@@ -46,7 +46,9 @@ type Memory struct {
 	unverified bool
 	beforeDrop *compat.Spec
 	// guard is set from a write that can prune until that write stands, or has been taken back.
-	guard *guard
+	// doubts counts the times in a row that it was taken back for a write that the guard did not see.
+	guard  *guard
+	doubts int
 
 	baseline baseline
 	// repairs counts our writes that undid a risky change by another writer. rewordings counts those

@@ -34,7 +34,11 @@ func MetadataOf(meta *metav1.ObjectMeta) Metadata {
 // isAfter reports whether m is newer than other, or cannot be compared with it. A cache may lag
 // behind our own reads and writes.
 func (m Metadata) isAfter(other Metadata) bool {
-	order, err := resourceversion.CompareResourceVersion(m.ResourceVersion, other.ResourceVersion)
+	return isNewer(m.ResourceVersion, other.ResourceVersion)
+}
+
+func isNewer(resourceVersion, than string) bool {
+	order, err := resourceversion.CompareResourceVersion(resourceVersion, than)
 	return err != nil || order > 0
 }
 

@@ -51,6 +51,12 @@ func (r *run) settle(ctx context.Context, inAdmission time.Duration) error {
 	return sleep(ctx, time.Until(r.Memory.since.Add(objects.ServerLag+inAdmission)))
 }
 
+func (r *run) closeDrains() {
+	for _, drain := range r.drains {
+		drain.Close()
+	}
+}
+
 func (r *run) awaitDrains(ctx context.Context) error {
 	for _, drain := range r.drains {
 		if err := drain.Wait(ctx); err != nil {

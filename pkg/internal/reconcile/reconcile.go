@@ -112,11 +112,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request Request) Result {
 	run := &run{Reconciler: r, Request: request, passedDryRun: sets.New[string](), giveBackWeight: r.admit(ctx, request), endUpdate: func() {}}
 	defer run.giveBackWeight()
 	defer func() { run.endUpdate() }()
-	defer func() {
-		for _, drain := range run.drains {
-			drain.Close()
-		}
-	}()
+	defer run.closeDrains()
 	decision, err := run.steps(ctx)
 	err = cmp.Or(err, run.windUp(ctx, decision))
 	run.finish(ctx, decision, err)

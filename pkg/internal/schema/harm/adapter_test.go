@@ -28,19 +28,12 @@ type update struct {
 // its fence. The tables know the package's functions through this one alone.
 func judge(t *testing.T, u update) (harms []string, fenced *compat.Spec) {
 	t.Helper()
-	desired := fixture.Stored(u.desired)
-	comparison := compat.Compare(fixture.Stored(u.live), desired)
-	accepted, err := compat.ParseAccepted(u.accept)
-	require.NoError(t, err)
-	live := comparison.Expanded
-	if u.stored == nil {
-		u.stored = []string{compat.StorageVersion(live)}
-	}
+	change := u.change(t)
+	live := change.Live
 	readAt := func(version string) harm.Object {
 		return schemaOf(t, live, version).Read(fixture.Object(widgets, version, "w", u.object).Object)
 	}
 
-	change := harm.Change{Live: live, Desired: desired, StoredVersions: u.stored, Findings: comparison.Findings, Accepted: accepted}
 	j, err := harm.NewJudge(change)
 	require.NoError(t, err)
 	views := harm.Views{}
@@ -61,4 +54,17 @@ func judge(t *testing.T, u update) (harms []string, fenced *compat.Spec) {
 	require.NoError(t, err)
 	require.True(t, compat.Equal(live, harm.Unfence(fenced)), "a fence comes off without a trace")
 	return slices.Compact(harms), fenced
+}
+
+func (u update) change(t *testing.T) harm.Change {
+	t.Helper()
+	desired := fixture.Stored(u.desired)
+	comparison := compat.Compare(fixture.Stored(u.live), desired)
+	accepted, err := compat.ParseAccepted(u.accept)
+	require.NoError(t, err)
+	live := comparison.Expanded
+	if u.stored == nil {
+		u.stored = []string{compat.StorageVersion(live)}
+	}
+	return harm.Change{Live: live, Desired: desired, StoredVersions: u.stored, Findings: comparison.Findings, Accepted: accepted}
 }

@@ -44,6 +44,27 @@ func (c Change) Fence(inMigration bool, accepted Report) (*compat.Spec, error) {
 	return out, nil
 }
 
+// GetsPastFence reports whether a write can still set a value that the change prunes, and whose loss
+// is not accepted. live is the spec with whatever fence it has.
+func (c Change) GetsPastFence(inMigration bool, live *compat.Spec) bool {
+	fenced := compat.Fenced(live)
+	isClosed := func(path fieldpath.Path) bool {
+		return slices.ContainsFunc(fenced, func(fence fieldpath.Path) bool {
+			return fence.Covers(path) && !slices.ContainsFunc(live.Versions, func(version compat.Version) bool {
+				schema := fieldpath.Find(compat.RootSchema(live, version.Name), fence)
+				return schema != nil && schema.Nullable
+			})
+		})
+	}
+	return slices.ContainsFunc(c.writePaths(), func(w writePath) bool {
+		return w.inMigration == inMigration && slices.ContainsFunc(w.differences, func(difference compat.Finding) bool {
+			_, isAccepted := c.nameOf(difference, w)
+			// A webhook can convert any field into a fenced one.
+			return prunes(difference) && !isAccepted && (compat.HasWebhook(live) || !isClosed(difference.Path()))
+		})
+	})
+}
+
 // retypes reports whether the field at path gets a type that none of its present values has.
 func (w writePath) retypes(path fieldpath.Path, today *compat.Schema) bool {
 	next := fieldpath.Find(w.schema, path)
