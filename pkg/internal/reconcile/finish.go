@@ -84,6 +84,7 @@ func (r *run) afterNoOp(ctx context.Context, status plan.Status) (plan.Status, t
 func until(moment time.Time) time.Duration { return max(time.Until(moment), time.Millisecond) }
 
 func (r *run) probeWebhook(ctx context.Context, status plan.Status) (plan.Status, time.Duration) {
+	r.giveBackWeight() // the webhook may hang
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	switch failure := refusal.OfObject(objects.Of(r.clients, r.stored).ProbeConversion(ctx)); {

@@ -55,9 +55,10 @@ type Reconciler struct {
 	clusterSearch     sync.Once
 	clusterDependents map[schema.GroupVersionKind]objects.Dependents
 
-	clients                                     *kube.Clients
-	dropsSelectableFields                       bool
-	requests, scans, rewrites, weights, updates *semaphore.Weighted
+	clients                         *kube.Clients
+	dropsSelectableFields           bool
+	requests, scans, rewrites       *semaphore.Weighted
+	weights, updateRoom, repairRoom *semaphore.Weighted
 }
 
 // New returns a Reconciler for the API server of the given version.
@@ -68,7 +69,8 @@ func New(clients *kube.Clients, gitVersion string) *Reconciler {
 		dropsSelectableFields: err == nil && parsed.Major() == 1 && parsed.Minor() < 31,
 		requests:              semaphore.NewWeighted(concurrentRequests),
 		weights:               semaphore.NewWeighted(sourceBytes),
-		updates:               semaphore.NewWeighted(updateBytes),
+		updateRoom:            semaphore.NewWeighted(updateBytes),
+		repairRoom:            semaphore.NewWeighted(repairBytes),
 		scans:                 semaphore.NewWeighted(concurrentScans),
 		rewrites:              semaphore.NewWeighted(concurrentScans),
 	}
@@ -100,18 +102,20 @@ type run struct {
 	altered plan.Action
 	// sourceSpec is only held, or it might be unpacked at every step.
 	sourceSpec *compat.Spec
-	// isUpdating means that the run has been given room for long work, which endUpdate gives back.
-	isUpdating                bool
-	giveBackWeight, endUpdate func()
+	// isRepairing means that the run has met another writer's change.
+	isRepairing bool
+	// heldRoom is where the run has been given room for long work, if anywhere.
+	heldRoom       *semaphore.Weighted
+	giveBackWeight func()
 }
 
 // Reconcile takes the CRD as near to what is desired as is safe. The result says how the CRD
 // stands, and when to call again.
 func (r *Reconciler) Reconcile(ctx context.Context, request Request) Result {
 	request.Release = cmp.Or(request.Release, &Release{})
-	run := &run{Reconciler: r, Request: request, passedDryRun: sets.New[string](), giveBackWeight: r.admit(ctx, request), endUpdate: func() {}}
+	run := &run{Reconciler: r, Request: request, passedDryRun: sets.New[string](), giveBackWeight: r.admit(ctx, request)}
 	defer run.giveBackWeight()
-	defer func() { run.endUpdate() }()
+	defer run.endUpdate()
 	defer run.closeDrains()
 	decision, err := run.steps(ctx)
 	err = cmp.Or(err, run.windUp(ctx, decision))
@@ -138,6 +142,7 @@ func (r *run) steps(ctx context.Context) (decision plan.Decision, err error) {
 		decision = plan.Decide(r.Desired, r.observed)
 		r.result.describe(decision, r.observed)
 		r.Memory.decided(r.Desired, decision)
+		r.isRepairing = r.isRepairing || r.Memory.isRepair(r.Desired, decision)
 		r.nameUsers(ctx, decision.Going)
 		if decision.Action == plan.NoOp && !r.renamed && !r.Memory.unverified && len(r.Memory.misfits) == 0 {
 			break

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 )
 
@@ -13,6 +15,8 @@ const (
 	sourceBytes = 3 << 20
 	// updateBytes does the same for runs that read or rewrite objects. They hold compiled schemas too.
 	updateBytes = 2 << 20
+	// repairBytes is room of their own for repairs that do, since a migration can hold its room for an hour.
+	repairBytes = updateBytes / 2
 	// maxWeighed is how long one slow run may keep others waiting.
 	maxWeighed = 10 * time.Second
 )
@@ -34,7 +38,7 @@ func (r *Reconciler) admit(ctx context.Context, request Request) (giveBack func(
 	}
 }
 
-// updateWeight leaves room for small CRDs beside a few long migrations of large ones.
+// updateWeight lets the largest CRDs keep every scan busy.
 func (r *run) updateWeight() int64 {
 	if r.DryRun || r.Desired.Source == nil {
 		return 0
@@ -42,17 +46,26 @@ func (r *run) updateWeight() int64 {
 	return min(int64(r.Desired.Source.Size()), updateBytes/(concurrentScans+1))
 }
 
-// tryBeginUpdate reports whether the run has room for long work.
-func (r *run) tryBeginUpdate() bool {
-	if !r.isUpdating && r.updates.TryAcquire(r.updateWeight()) {
-		r.beginUpdate()
+func (r *run) room() *semaphore.Weighted {
+	if r.isRepairing {
+		return r.repairRoom
 	}
-	return r.isUpdating
+	return r.updateRoom
 }
 
-func (r *run) beginUpdate() {
-	weight := r.updateWeight()
-	r.isUpdating, r.endUpdate = true, sync.OnceFunc(func() { r.updates.Release(weight) })
+// tryBeginUpdate reports whether the run has room for long work.
+func (r *run) tryBeginUpdate() bool {
+	if r.heldRoom == nil && r.room().TryAcquire(r.updateWeight()) {
+		r.heldRoom = r.room()
+	}
+	return r.heldRoom != nil
+}
+
+func (r *run) endUpdate() {
+	if r.heldRoom != nil {
+		r.heldRoom.Release(r.updateWeight())
+		r.heldRoom = nil
+	}
 }
 
 // awaitUpdate lets go of every copy of the CRD while it waits for room, and then reads the CRD again.
@@ -63,9 +76,9 @@ func (r *run) awaitUpdate(ctx context.Context, decision *plan.Decision) error {
 	*decision, r.stored, r.observed.Live, r.sourceSpec = plan.Decision{}, nil, nil, nil
 	r.giveBackWeight()
 	_ = r.whileUnchanged(ctx, func(ctx context.Context) error { // the fetch meets the same change, or the same end
-		err := r.updates.Acquire(ctx, r.updateWeight())
+		err := r.room().Acquire(ctx, r.updateWeight())
 		if err == nil {
-			r.beginUpdate()
+			r.heldRoom = r.room()
 		}
 		return err
 	})
