@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
@@ -51,4 +52,36 @@ func TestRecordShrinksWhereAnnotationsAreFull(t *testing.T) {
 	assert.Equal(t, record, short.Expanded(ours))
 	other := spec("b: {type: string}")
 	assert.False(t, short.Expanded(other).Describes(other), "the sum stands for one spec alone")
+}
+
+func TestAnotherWritersUpdateKeepsOurMarks(t *testing.T) {
+	live := metav1.ObjectMeta{
+		Labels:      map[string]string{v1alpha1.LabelPolicy: "mine", "team": "blue"},
+		Annotations: map[string]string{v1alpha1.AnnotationAllowDelete: "true"},
+	}
+	marks.Protect(&live, v1alpha1.ProtectDelete)
+	var update metav1.ObjectMeta
+	marks.KeepOurs(&live, &update)
+	assert.Equal(t, "mine", update.Labels[v1alpha1.LabelPolicy])
+	assert.True(t, marks.HasMarkers(&update))
+	assert.True(t, marks.IsLocked(&update), "a person may take their own annotation away")
+	assert.NotContains(t, update.Labels, "team")
+
+	delete(live.Labels, v1alpha1.LabelPolicy)
+	update = metav1.ObjectMeta{}
+	marks.KeepOurs(&live, &update)
+	assert.Zero(t, update, "the CRD is no policy's")
+}
+
+func TestPrunerIsNamedUntilTheCRDIsProtected(t *testing.T) {
+	for want, meta := range map[string]metav1.ObjectMeta{
+		"Helm release apps/widgets": {Annotations: map[string]string{"meta.helm.sh/release-name": "widgets", "meta.helm.sh/release-namespace": "apps"}},
+		"Flux":                      {Labels: map[string]string{"kustomize.toolkit.fluxcd.io/name": "apps"}},
+		"":                          {},
+	} {
+		assert.Equal(t, want, marks.Pruner(&meta))
+		marks.Protect(&meta, v1alpha1.ProtectDelete)
+		assert.Empty(t, marks.Pruner(&meta))
+		assert.Equal(t, strings.HasPrefix(want, "Helm"), marks.LeansOnGuard(&meta), want)
+	}
 }
