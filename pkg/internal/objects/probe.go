@@ -14,10 +14,14 @@ import (
 
 // ProbeList fails if the first page of objects cannot be listed or, with all set, any page.
 func (k *Kind) ProbeList(ctx context.Context, all bool) error {
+	return k.eachMetadataPage(ctx, func([]metav1.PartialObjectMetadata) bool { return all })
+}
+
+func (k *Kind) eachMetadataPage(ctx context.Context, visit func([]metav1.PartialObjectMetadata) bool) error {
 	if len(k.served) == 0 {
 		return nil
 	}
-	return eachMetadataPage(ctx, k.clients, k.storage.GroupResource().WithVersion(k.readableVersion()), func([]metav1.PartialObjectMetadata) bool { return all })
+	return eachMetadataPage(ctx, k.clients, k.storage.GroupResource().WithVersion(k.readableVersion()), visit)
 }
 
 // ResourceVersion returns the present moment, as the objects count it.
@@ -31,10 +35,7 @@ func (k *Kind) ResourceVersion(ctx context.Context) (string, error) {
 
 // Find returns the name of the first object whose metadata matches, or "".
 func (k *Kind) Find(ctx context.Context, matches func(metav1.PartialObjectMetadata) bool) (name string, err error) {
-	if len(k.served) == 0 {
-		return "", nil
-	}
-	err = eachMetadataPage(ctx, k.clients, k.storage.GroupResource().WithVersion(k.readableVersion()), func(page []metav1.PartialObjectMetadata) bool {
+	err = k.eachMetadataPage(ctx, func(page []metav1.PartialObjectMetadata) bool {
 		if i := slices.IndexFunc(page, matches); i >= 0 {
 			name = cache.MetaObjectToName(&page[i]).String()
 		}

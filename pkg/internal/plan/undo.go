@@ -33,10 +33,13 @@ func DecideUndo(before, sent, live *CRD) (Decision, error) {
 
 // ShowsWrite reports whether the live CRD has been through a write of ours, for when the answer to that was lost.
 func ShowsWrite(before, sent, live *CRD) bool {
+	if live.UID != before.UID || live.Generation == before.Generation {
+		return false
+	}
 	unfenced := *live
 	unfenced.Spec = *harm.Unfence(&live.Spec)
 	undo, err := DecideUndo(before, sent, &unfenced)
-	return live.UID == before.UID && live.Generation != before.Generation && (err != nil || undo.Action != NoOp)
+	return err != nil || undo.Action != NoOp
 }
 
 // content is what a write sets, less any fence. Its versions are by name, since a merge patch replaces a list whole.

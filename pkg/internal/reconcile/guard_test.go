@@ -51,7 +51,7 @@ func TestAWriteThatHidesALateValueIsTakenBack(t *testing.T) {
 			h.Intercept = func(request fakeserver.Request) error {
 				switch {
 				case request.CRD == nil || request.DryRun || isMet:
-				case compat.Equal(&request.CRD.Spec, fixture.Stored(closed)):
+				case writes(request, closed):
 					h.put("late", "a: {key: late}")
 				case h.Object("late") != nil:
 					isMet = true
@@ -76,7 +76,7 @@ func TestAShutdownDuringAContractionStillSavesALateValue(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		h.Intercept = func(request fakeserver.Request) error {
-			if request.CRD == nil || request.DryRun || !compat.Equal(&request.CRD.Spec, fixture.Stored(closed)) {
+			if !writes(request, closed) {
 				return nil
 			}
 			h.put("late", "a: {key: late}")
