@@ -1,6 +1,7 @@
 package reconcile_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/backup"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture/fakeserver"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
@@ -218,6 +220,46 @@ func TestAcceptedChangeOfType(t *testing.T) {
 			assert.Equal(t, test.refusal != nil, len(result.Notes) > 0, result.Notes)
 		})
 	}
+}
+
+// savedBackups keeps the text of each backup, or refuses with err.
+type savedBackups struct {
+	texts []string
+	err   error
+}
+
+func (s *savedBackups) Save(_ context.Context, harmed *backup.Backup) (string, error) {
+	text, err := harmed.YAML()
+	if err = cmp.Or(s.err, err); err == nil {
+		s.texts = append(s.texts, string(text))
+	}
+	return harmed.ID(), err
+}
+
+func TestAValueOfTheOldTypeIsRemovedOnlyOnceItIsBackedUp(t *testing.T) {
+	run(t, "although it came after the contraction", func(t *testing.T, h *harness) {
+		saved := &savedBackups{}
+		h.reconciler.Backups = saved
+		h.install(simple(a + b))
+		h.put("one", "b: early")
+		retyped := simple(a + "b: {type: integer}")
+		h.want(retyped)
+		h.desired.Accepted, _ = compat.ParseAccepted([]string{"TypeChanged:spec.b"})
+		h.when(func(request fakeserver.Request) bool {
+			return request.Verb == "list objects" && len(h.losses) > 0
+		}, func() {
+			h.put("one", "b: late")
+			saved.err = errDown
+		})
+		assert.Equal(t, v1alpha1.ReasonBackupFailed, h.reconcile().Reason)
+		assert.Equal(t, fixture.Content("{b: late}"), h.Object("one").Object["spec"])
+
+		saved.err = nil
+		assert.Equal(t, current, outcomeOf(h.reconcile()))
+		assert.Empty(t, h.Object("one").Object["spec"])
+		assert.Contains(t, saved.texts[len(saved.texts)-1], "b: late")
+		assert.Len(t, h.losses, 2)
+	})
 }
 
 func TestMigrationThatNothingDependsOnIsTriedAgain(t *testing.T) {

@@ -1,10 +1,13 @@
 package harm
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"math"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
@@ -70,32 +73,60 @@ func reportMisfits(object Object, path compiledPath, report reporter) {
 	})
 }
 
-// Misfits are the paths at which objects, by name, have values that no longer fit their type.
-type Misfits map[string][]fieldpath.Path
+// Misfits are the values that were reported as no longer fitting their type.
+type Misfits map[misfitPlace]*misfitValues
+
+type misfit struct {
+	place misfitPlace
+	value valueDigest
+}
+
+type misfitPlace struct {
+	object string
+	path   fieldpath.Path
+}
+
+type misfitValues struct {
+	finding compat.Finding
+	digests sets.Set[valueDigest]
+}
+
+type valueDigest [sha256.Size]byte
+
+func digestOf(value any) valueDigest { return sha256.Sum256(fmt.Appendf(nil, "%#v", value)) }
 
 // Add takes in those of a report that has every name.
 func (m Misfits) Add(report Report) {
 	for _, tally := range report {
-		for _, place := range tally.Places {
-			for _, name := range place.Objects {
-				if place.misfit {
-					m[name] = append(m[name], place.Path)
-				}
+		for _, found := range tally.misfits {
+			if m[found.place] == nil {
+				m[found.place] = &misfitValues{tally.Finding, sets.New[valueDigest]()}
 			}
+			m[found.place].digests.Insert(found.value)
 		}
 	}
 }
 
 // Remover returns a function that takes those values out of an object, if their type is still not
-// the schema's. An object that got one since is left alone: it is in no backup.
-func (m Misfits) Remover(root *compat.Schema) (func(Object) (changed bool), error) {
+// the schema's. An object that has another misfit in the place of one goes to unreported instead,
+// unchanged: that value is in no backup. A misfit in any other place is left alone.
+func (m Misfits) Remover(root *compat.Schema, unreported func(Object, []Harm)) (func(Object) (changed bool), error) {
 	schema, err := validate.New(root)
 	return func(object Object) (changed bool) {
-		paths := m[cache.MetaObjectToName(&unstructured.Unstructured{Object: object}).String()]
-		dropMisfits(object, schema.Structural, fieldpath.Root, func(at fieldpath.Path, _ any) bool {
-			changed = changed || slices.Contains(paths, at)
-			return slices.Contains(paths, at)
+		name, isReported := cache.MetaObjectToName(&unstructured.Unstructured{Object: object}).String(), true
+		var harms []Harm
+		dropMisfits(object, schema.Structural, fieldpath.Root, func(at fieldpath.Path, value any) bool {
+			if reported := m[misfitPlace{name, at}]; reported != nil {
+				isReported = isReported && reported.digests.Has(digestOf(value))
+				harms = append(harms, Harm{Finding: reported.finding, Accepted: true, Effect: LosesValue, Path: at, Value: value, Misfit: true})
+			}
+			return false
 		})
-		return changed
+		if !isReported {
+			unreported(object, harms)
+			return false
+		}
+		dropMisfits(object, schema.Structural, fieldpath.Root, func(at fieldpath.Path, _ any) bool { return m[misfitPlace{name, at}] != nil })
+		return len(harms) > 0
 	}, err
 }

@@ -28,6 +28,8 @@ type Tally struct {
 	InMigration bool
 	// Refusal is why the first object that cannot be rewritten is refused.
 	Refusal *field.Error
+
+	misfits []misfit
 }
 
 // Place is one effect at one path.
@@ -42,8 +44,6 @@ type Place struct {
 	Objects  []string `json:"objects,omitempty"`
 	// Values are by object. A path through a list or a map can have several.
 	Values map[string][]any `json:"values,omitempty"`
-
-	misfit bool
 }
 
 // Detail is how much a Report keeps.
@@ -87,8 +87,10 @@ func (r Report) Add(name string, object Object, harms []Harm, detail Detail) {
 		if harm.Effect == CannotBeRewritten && tally.Refusal == nil {
 			tally.Refusal = harm.Error
 		}
+		if harm.Misfit && detail != Brief {
+			tally.misfits = append(tally.misfits, misfit{misfitPlace{name, harm.Path}, digestOf(harm.Value)})
+		}
 		place := tally.place(harm, detail)
-		place.misfit = place.misfit || harm.Misfit
 		if _, isCounted := filled[place]; !isCounted {
 			place.Count, place.Objects = place.Count+1, keep(place.Objects)
 			if detail != Brief {
