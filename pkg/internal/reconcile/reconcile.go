@@ -147,11 +147,15 @@ func (r *run) steps(ctx context.Context) (decision plan.Decision, err error) {
 		if decision.Action == plan.NoOp && !r.renamed && !r.Memory.unverified && len(r.Memory.misfits) == 0 {
 			break
 		}
-		if decision.Action.TouchesObjects() && !r.tryBeginUpdate() {
+		switch {
+		case decision.Action == plan.AwaitRelease:
+			err = r.awaitRelease(ctx, &decision)
+		case decision.Action.TouchesObjects() && !r.tryBeginUpdate():
 			err = r.awaitUpdate(ctx, &decision)
-			continue
+		default:
+			err = r.act(ctx, decision)
 		}
-		switch err = r.act(ctx, decision); {
+		switch {
 		case errors.Is(err, objects.ErrCRDChanged):
 			err = r.fetch(ctx)
 		case err != nil && decision.Optional && ctx.Err() == nil:
@@ -163,7 +167,7 @@ func (r *run) steps(ctx context.Context) (decision plan.Decision, err error) {
 }
 
 func (r *run) act(ctx context.Context, decision plan.Decision) error {
-	if decision.Action.TouchesObjects() || decision.Action == plan.AwaitRelease {
+	if decision.Action.TouchesObjects() {
 		r.giveBackWeight()
 	}
 	switch decision.Action {
@@ -177,8 +181,6 @@ func (r *run) act(ctx context.Context, decision plan.Decision) error {
 		return r.removeMisfits(ctx, decision)
 	case plan.Inspect:
 		return r.inspect(ctx, decision)
-	case plan.AwaitRelease:
-		return r.awaitRelease(ctx, decision)
 	}
 	if r.Memory.isRepair(r.Desired, decision) && time.Now().Before(r.Memory.repairs.next()) {
 		return errBackingOff

@@ -107,17 +107,22 @@ func (r *Release) await(ctx context.Context, of plan.Desired, orFinal bool) ([]s
 }
 
 // awaitRelease finds out whether the new operator can start, before a version is taken from the old one.
-func (r *run) awaitRelease(ctx context.Context, decision plan.Decision) error {
-	return r.whileUnchanged(ctx, func(ctx context.Context) (err error) {
-		r.hasAwaitedRelease = true
-		if _, err := r.announce(ctx, decision, plan.Inspect); err != nil {
-			return err
-		}
-		if unready, isFinal, _ := r.Release.unready(r.Desired); len(unready) > 0 && !isFinal {
-			r.endUpdate() // those may be waiting for this very room
-		}
+func (r *run) awaitRelease(ctx context.Context, decision *plan.Decision) error {
+	r.giveBackWeight()
+	r.hasAwaitedRelease = true
+	if _, err := r.announce(ctx, *decision, plan.Inspect); err != nil {
+		return err
+	}
+	wait := func(ctx context.Context) (err error) {
 		r.observed.Unready, err = r.Release.await(ctx, r.Desired, true)
 		r.observed.ReleaseChecked = err == nil
 		return err
-	})
+	}
+	if unready, isFinal, _ := r.Release.unready(r.Desired); len(unready) == 0 || isFinal || r.DryRun {
+		return r.whileUnchanged(ctx, wait)
+	}
+	// The others may be waiting for this very room. What was held in it goes too, so the objects are inspected again.
+	r.endUpdate()
+	r.scan, r.result.scan, r.observed.Inspected, r.observed.Parts = scan{}, scan{}, plan.Inspected{}, nil
+	return r.withoutCRD(ctx, decision, wait)
 }

@@ -68,19 +68,24 @@ func (r *run) endUpdate() {
 	}
 }
 
-// awaitUpdate lets go of every copy of the CRD while it waits for room, and then reads the CRD again.
+// awaitUpdate waits for room.
 func (r *run) awaitUpdate(ctx context.Context, decision *plan.Decision) error {
 	if _, err := r.announce(ctx, *decision, plan.Inspect); err != nil {
 		return err
 	}
-	*decision, r.stored, r.observed.Live, r.sourceSpec = plan.Decision{}, nil, nil, nil
-	r.giveBackWeight()
-	_ = r.whileUnchanged(ctx, func(ctx context.Context) error { // the fetch meets the same change, or the same end
+	return r.withoutCRD(ctx, decision, func(ctx context.Context) error {
 		err := r.room().Acquire(ctx, r.updateWeight())
 		if err == nil {
 			r.heldRoom = r.room()
 		}
 		return err
 	})
+}
+
+// withoutCRD lets go of every copy of the CRD for a wait, and then reads the CRD again.
+func (r *run) withoutCRD(ctx context.Context, decision *plan.Decision, wait func(context.Context) error) error {
+	*decision, r.stored, r.observed.Live, r.sourceSpec = plan.Decision{}, nil, nil, nil
+	r.giveBackWeight()
+	_ = r.whileUnchanged(ctx, wait) // the fetch meets the same change, or the same end
 	return r.fetch(ctx)
 }

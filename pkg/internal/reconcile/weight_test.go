@@ -9,6 +9,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture/fakeserver"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/reconcile"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
 
 func (h *harness) migrateOthersForAnHour() {
@@ -40,6 +41,7 @@ func TestTakingTurns(t *testing.T) {
 			h.migrateOthersForAnHour()
 			h.release.GiveUp(sibling, reconcile.Result{Status: plan.Status{Ready: true}})
 		})
+		time.AfterFunc(time.Hour, func() { assert.Equal(t, "v1", compat.StorageVersion(&h.CRD().Spec)) })
 		assert.GreaterOrEqual(t, h.timeToCurrent(), time.Hour)
 	})
 	run(t, "a repair that inspects objects does not", func(t *testing.T, h *harness) {
