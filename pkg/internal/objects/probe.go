@@ -26,11 +26,15 @@ func (k *Kind) eachMetadataPage(ctx context.Context, visit func([]metav1.Partial
 
 // ResourceVersion returns the present moment, as the objects count it.
 func (k *Kind) ResourceVersion(ctx context.Context) (string, error) {
-	list, err := k.at(k.readableVersion()).List(ctx, metav1.ListOptions{Limit: 1})
+	list, err := k.listOne(ctx)
 	if err != nil {
 		return "", err
 	}
 	return list.GetResourceVersion(), nil
+}
+
+func (k *Kind) listOne(ctx context.Context) (*unstructured.UnstructuredList, error) {
+	return k.at(k.readableVersion()).List(ctx, metav1.ListOptions{Limit: 1})
 }
 
 // Find returns the name of the first object whose metadata matches, or "".
@@ -57,7 +61,7 @@ func (k *Kind) ConvertibleVersions(ctx context.Context, isDispensable func(versi
 	if !k.hasWebhook || len(k.served) == 0 {
 		return k.served, nil
 	}
-	list, err := k.at(k.readableVersion()).List(ctx, metav1.ListOptions{Limit: 1})
+	list, err := k.listOne(ctx)
 	if err != nil || len(list.Items) == 0 {
 		return k.served, err
 	}

@@ -23,8 +23,6 @@ const (
 	// maxDoubts is how often a write is taken back for an object that the watch did not show. A
 	// kind that is written all the time always has one, and its update has to end too.
 	maxDoubts = 2
-
-	tooBusy = "objects are written too often to rule out that one got a value in the last moment before the update"
 )
 
 // guard watches the objects across a write that can prune. No fence can refuse the keys of a
@@ -35,8 +33,10 @@ type guard struct {
 	lateWrites
 	action       plan.Action
 	before, sent *plan.CRD
-	isUnfenced   bool
-	stop         context.CancelFunc
+	// written is the server's answer to the write, if one came.
+	written    *plan.CRD
+	isUnfenced bool
+	stop       context.CancelFunc
 	// pendingUntil is how long a write that got no clear answer might yet be stored.
 	pendingUntil time.Time
 	// backups are those of the harm that the scan saw.
@@ -69,6 +69,7 @@ func (r *run) guardedWrite(ctx context.Context, decision plan.Decision) error {
 	r.Memory.guard, decision.Loses = g, false // the loss is told once it stands
 	switch err = r.write(ctx, decision); {
 	case r.stored != g.before:
+		g.written = r.stored
 	case errors.Is(err, errAltered) || refusal.Of(err).Cause != refusal.Transient:
 		r.dropGuard()
 	default: // even a conflict may be with the write's own first try
@@ -89,7 +90,7 @@ func (r *run) finishGuard(ctx context.Context) error {
 	switch {
 	case r.stored != nil && r.stored.ResourceVersion == g.before.ResourceVersion && time.Now().Before(g.pendingUntil):
 		return r.cancelWrite(ctx)
-	case r.stored == nil || !plan.ShowsWrite(g.before, g.sent, r.stored):
+	case r.stored == nil || r.stored != g.written && !plan.ShowsWrite(g.before, g.sent, r.stored):
 		r.dropGuard()
 		return nil
 	}
@@ -132,13 +133,17 @@ func (r *run) cancelWrite(ctx context.Context) error {
 	return nil
 }
 
-// findUnjudged counts an object as harmed whose last write the watch did not show. The API server
-// ends the watch with the last request under the old spec, often before that request's event.
+// findUnjudged counts an object as harmed unless the watch is known to have shown its last write. The
+// API server ends the watch with the last request under the old spec, often before that request's event.
 func (r *run) findUnjudged(ctx context.Context, g *guard) error {
 	if g.harmed != "" || !g.isUnfenced {
 		return nil
 	}
 	name, err := objects.Of(r.clients, r.stored).Find(ctx, func(object metav1.PartialObjectMetadata) bool { return !g.hasReached(object.ResourceVersion) })
+	doubt := "objects are written too often"
+	if err != nil {
+		name, doubt = "an object", fmt.Sprintf("objects cannot be listed (%s)", refusal.OfObject(err).Reason)
+	}
 	switch {
 	case err != nil && refusal.OfObject(err).Cause == refusal.Transient:
 		return err
@@ -147,7 +152,7 @@ func (r *run) findUnjudged(ctx context.Context, g *guard) error {
 		r.Memory.doubts++
 		g.harmed = name
 	default:
-		r.result.Notes = append(r.result.Notes, tooBusy)
+		r.result.Notes = append(r.result.Notes, doubt+", so it cannot be ruled out that one got a value in the last moment before the update")
 	}
 	return nil
 }

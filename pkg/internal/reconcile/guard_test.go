@@ -93,9 +93,11 @@ func TestAShutdownDuringAContractionStillSavesALateValue(t *testing.T) {
 func TestAKindThatIsWrittenAllTheTimeIsUpdatedToo(t *testing.T) {
 	for _, test := range []struct {
 		name, before, after, accept string
+		listErr                     error
 		undone                      int
 	}{
 		{name: "at the third try", before: freeA, after: closedA, undone: 2},
+		{name: "as is one that cannot be listed afterwards", before: freeA, after: closedA, listErr: errForbidden, undone: 2},
 		{name: "at once behind a fence", before: a + b, after: a},
 		{name: "at once if the loss is accepted", before: freeA, after: closedA, accept: "UnknownFieldsPruned:spec.a"},
 	} {
@@ -109,6 +111,7 @@ func TestAKindThatIsWrittenAllTheTimeIsUpdatedToo(t *testing.T) {
 			h.Intercept = func(request fakeserver.Request) error {
 				if request.Verb == "probe objects" {
 					h.put("busy", "")
+					return test.listErr
 				}
 				return nil
 			}
