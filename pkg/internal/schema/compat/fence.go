@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
@@ -16,14 +15,31 @@ func IsFence(schema Schema) bool {
 	return len(schema.Enum) > 0 && string(schema.Enum[0].Raw) == FenceSign
 }
 
+func isClosed(node *Schema) bool { return IsFence(*node) || slices.ContainsFunc(node.AllOf, IsFence) }
+
+// holdsFence is far quicker than a walk, which builds every path.
+func holdsFence(node *Schema) bool {
+	if node == nil {
+		return false
+	}
+	var property Schema
+	for _, property = range node.Properties {
+		if holdsFence(&property) {
+			return true
+		}
+	}
+	return isClosed(node) || holdsFence(fieldpath.Child(node, fieldpath.Step{Kind: fieldpath.Items})) || holdsFence(fieldpath.Child(node, fieldpath.Step{Kind: fieldpath.Values}))
+}
+
 // Fenced returns the paths that a fence closes in any version, sorted.
 func Fenced(spec *Spec) (paths []fieldpath.Path) {
-	if wire, err := spec.Marshal(); err == nil && !bytes.Contains(wire, []byte(FenceSign)) {
-		return nil // far quicker than the walk
-	}
 	for _, version := range spec.Versions {
-		fieldpath.Walk(RootSchema(spec, version.Name), fieldpath.Root, func(path fieldpath.Path, node *Schema) {
-			if IsFence(*node) || slices.ContainsFunc(node.AllOf, IsFence) {
+		root := RootSchema(spec, version.Name)
+		if !holdsFence(root) {
+			continue
+		}
+		fieldpath.Walk(root, fieldpath.Root, func(path fieldpath.Path, node *Schema) {
+			if isClosed(node) {
 				paths = append(paths, path)
 			}
 		})

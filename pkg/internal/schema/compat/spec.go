@@ -24,13 +24,15 @@ type (
 // Equal compares by the wire form, which is quick and takes empty and absent lists as the same.
 func Equal[M interface {
 	Size() int
-	Marshal() ([]byte, error)
+	MarshalToSizedBuffer([]byte) (int, error)
 }](a, b M) bool {
-	if a.Size() != b.Size() {
+	size := a.Size()
+	if size != b.Size() {
 		return false
 	}
-	wireA, errA := a.Marshal()
-	wireB, errB := b.Marshal()
+	wireA, wireB := make([]byte, size), make([]byte, size)
+	_, errA := a.MarshalToSizedBuffer(wireA)
+	_, errB := b.MarshalToSizedBuffer(wireB)
 	return errA == nil && errB == nil && bytes.Equal(wireA, wireB)
 }
 
