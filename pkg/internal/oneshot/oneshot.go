@@ -82,6 +82,7 @@ func LiveJob(ctx context.Context, clients *kube.Clients, name string) (Job, erro
 // Run takes each CRD of the jobs as far as is safe. Every source is read before the first write.
 func Run(ctx context.Context, clients *kube.Clients, gitVersion string, jobs []Job, options Options) (*Report, error) {
 	report := &Report{DryRun: options.DryRun, Origin: jobs[0].Origin, strict: options.Strict}
+	var all []*manifest.CRD
 	for i, job := range jobs {
 		var err error
 		jobs[i].Files, err = load(ctx, clients, job, options)
@@ -92,9 +93,13 @@ func Run(ctx context.Context, clients *kube.Clients, gitVersion string, jobs []J
 		if err != nil {
 			return nil, fmt.Errorf("policy %s: %w", job.Policy.Name, err)
 		}
+		all = append(all, jobs[i].Files.CRDs...)
 	}
 	reconciler := reconcile.New(clients, gitVersion)
 	reconciler.DryRun, reconciler.Detail, reconciler.SearchesCluster = options.DryRun, harm.Full, true
+	if report.Origin != plan.FromGo { // an operator's memory is not ours to spend
+		reconciler.AdmitAtOnce(all)
+	}
 	if options.ShowValues {
 		reconciler.Detail = harm.WithValues
 	}

@@ -8,11 +8,14 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
+	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
 const (
 	// sourceBytes bounds memory. A run holds several copies of its CRD, unpacked.
 	sourceBytes = 3 << 20
+	// atOnceBytes is the most that a command takes on without turns.
+	atOnceBytes = 2 * sourceBytes
 	// updateBytes does the same for runs that read or rewrite objects. They hold compiled schemas too.
 	updateBytes = 2 << 20
 	// repairBytes is room of their own for repairs that do, since a migration can hold its room for an hour.
@@ -20,6 +23,18 @@ const (
 	// maxWeighed is how long one slow run may keep others waiting.
 	maxWeighed = 10 * time.Second
 )
+
+// AdmitAtOnce is for a process that has no CRDs but these, and comes before its first Reconcile. Taking turns
+// slows an install, so they do not if they are small enough: the process has no other sources to hold.
+func (r *Reconciler) AdmitAtOnce(all []*manifest.CRD) {
+	size := 0
+	for _, crd := range all {
+		size += crd.Size()
+	}
+	if size <= atOnceBytes {
+		r.weights = semaphore.NewWeighted(atOnceBytes)
+	}
+}
 
 // admit waits until there is room for a run's CRD. The room is given back before any long work, which must not delay a repair.
 func (r *Reconciler) admit(ctx context.Context, request Request) (giveBack func()) {

@@ -1,15 +1,18 @@
 package reconcile_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture/fakeserver"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/reconcile"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
+	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
 func (h *harness) migrateOthersForAnHour() {
@@ -57,4 +60,17 @@ func TestTakingTurns(t *testing.T) {
 		h.when(func(request fakeserver.Request) bool { return request.Verb == "get objects" }, func() { assert.False(t, h.reconciler.KeepsOthersWaiting()) })
 		h.reconcile()
 	})
+}
+
+func TestOnlyASmallInstallGoesAtOnce(t *testing.T) {
+	source := fixture.Source(simple(a))
+	for name, size := range map[string]int{"small": 5 << 20, "large": 7 << 20} {
+		run(t, name, func(t *testing.T, h *harness) {
+			h.reconciler.AdmitAtOnce(slices.Repeat([]*manifest.CRD{source}, size/source.Size()))
+			h.when(func(request fakeserver.Request) bool { return request.Verb == "create crd" }, func() {
+				assert.Equal(t, name == "large", h.reconciler.KeepsOthersWaiting())
+			})
+			h.install(simple(a))
+		})
+	}
 }
