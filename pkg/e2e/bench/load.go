@@ -43,23 +43,38 @@ func hasReason(reason string) func(v1alpha1.CRDPolicyStatus) bool {
 	return func(s v1alpha1.CRDPolicyStatus) bool { return s.CRDs[0].Reason == reason }
 }
 
-// large has small objects sort first, so that no page's size can be told from those before it.
+const bulky = "bulkies.example.com"
+
 func (b *bench) large() {
-	const crd, text = "larges.example.com", wide + ", text: {type: string}"
-	manager := b.managerOf("large", fixture.Simple(crd, text))
-	b.fill(crd, 0, 600)
-	each(500, 4, func(i int) error {
-		object := fixture.Object(crd, "v1", fmt.Sprint("z-", i), "size: 1")
-		object.Object["spec"].(map[string]any)["text"] = strings.Repeat("x", 400_000)
-		_, err := b.objectsOf(crd, "v1").Create(b.ctx, object, metav1.CreateOptions{})
+	const field = ", bulk: {type: string}"
+	manager := b.inspectBulky(500, field, strings.Repeat("x", 400_000))
+	atMost("500 objects of 400 kB inspected: peak MiB", peakMiB(manager), 200)
+	b.setPolicy("bulky", b.folder(fixture.New(bulky, fixture.Version("v2", wide+field))))
+	b.awaitPolicy("bulky", isSynced)
+	atMost("and migrated: peak MiB", peakMiB(manager), 200)
+}
+
+// dense objects are as large, and take fifty times their size once decoded. They are not migrated,
+// since the API server needs gigabytes to write them.
+func (b *bench) dense() {
+	const field = ", bulk: {type: array, items: {type: object, properties: {'n': {type: integer}}}}"
+	manager := b.inspectBulky(20, field, slices.Repeat([]any{map[string]any{"n": 1}}, 50_000))
+	atMost("20 objects of 50,000 small items inspected: peak MiB", peakMiB(manager), 200)
+}
+
+// inspectBulky has small objects sort first, so that no page's size can be told from those before it.
+func (b *bench) inspectBulky(count int, field string, bulk any) *testcluster.Process {
+	manager := b.managerOf("bulky", fixture.Simple(bulky, wide+field))
+	b.fill(bulky, 0, 600)
+	each(count, 4, func(i int) error {
+		object := fixture.Object(bulky, "v1", fmt.Sprint("z-", i), "size: 1")
+		object.Object["spec"].(map[string]any)["bulk"] = bulk
+		_, err := b.objectsOf(bulky, "v1").Create(b.ctx, object, metav1.CreateOptions{})
 		return err
 	})
-	b.setPolicy("large", b.folder(fixture.Simple(crd, narrow+", text: {type: string}")))
-	b.awaitPolicy("large", hasReason(v1alpha1.ReasonObjectsHarmed))
-	atMost("500 objects of 400 kB inspected: peak MiB", peakMiB(manager), 200)
-	b.setPolicy("large", b.folder(fixture.New(crd, fixture.Version("v2", text))))
-	b.awaitPolicy("large", isSynced)
-	atMost("and migrated: peak MiB", peakMiB(manager), 200)
+	b.setPolicy("bulky", b.folder(fixture.Simple(bulky, narrow+field)))
+	b.awaitPolicy("bulky", hasReason(v1alpha1.ReasonObjectsHarmed))
+	return manager
 }
 
 // sources copies the given files, with other API groups, until they are near a policy's limit.

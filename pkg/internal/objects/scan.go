@@ -65,6 +65,9 @@ func (k *Kind) Scan(ctx context.Context, versions []string, visit Visitor, progr
 				visit(views)
 			}
 		})
+		if len(page.Items) == 1 {
+			visiting.Wait() // an object that fills a page is too large to hold beside another
+		}
 		return ctx.Err()
 	})
 	visiting.Wait()
