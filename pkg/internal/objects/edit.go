@@ -1,56 +1,80 @@
 package objects
 
 import (
+	"cmp"
 	"context"
+	"reflect"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
-	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
 // Edit writes only the objects that edit changes, with their status. It goes past an object that is
-// refused, and returns the first of those at the end.
+// refused or too busy, and returns the first of those at the end.
 func (k *Kind) Edit(ctx context.Context, edit func(harm.Object) (changed bool), progress Progress) error {
 	var refused []RewriteError
+	var conflict error
 	err := k.eachPage(ctx, k.storage.Version, &cursor{}, progress, func(page *unstructured.UnstructuredList) error {
 		for _, object := range page.Items {
 			if !edit(object.Object) {
 				continue
 			}
-			name := cache.MetaObjectToName(&object)
-			err := ignoreDeleted(retry.RetryOnConflict(retry.DefaultRetry, func() error { return k.edit(ctx, name, edit) }))
-			if refusal.OfObject(err).IsAboutContent() {
-				refused = append(refused, RewriteError{Object: name, Err: err})
-			} else if err != nil {
+			failure, isHarmed := RewriteError{Object: cache.MetaObjectToName(&object)}, false
+			failure.Err = ignoreDeleted(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+				isHarmed, err = k.edit(ctx, failure.Object, edit)
 				return err
+			}))
+			switch {
+			case isHarmed:
+				return failure // admission treats real writes unlike dry runs, so no other object is risked
+			case apierrors.IsConflict(failure.Err):
+				conflict = cmp.Or(conflict, error(failure))
+			case refusal.OfObject(failure.Err).IsAboutContent():
+				refused = append(refused, failure)
+			case failure.Err != nil:
+				return failure.Err
 			}
 		}
 		return nil
 	})
-	if err == nil && len(refused) > 0 {
+	if err = cmp.Or(err, conflict); err == nil && len(refused) > 0 {
 		refused[0].Others = len(refused) - 1
 		return refused[0]
 	}
 	return err
 }
 
-func (k *Kind) edit(ctx context.Context, name cache.ObjectName, edit func(harm.Object) bool) error {
-	object, err := k.Get(ctx, k.storage.Version, name)
+func (k *Kind) edit(ctx context.Context, name cache.ObjectName, edit func(harm.Object) bool) (isHarmed bool, err error) {
+	read, err := k.Get(ctx, k.storage.Version, name)
 	if err == nil {
 		err = k.confirmGeneration(ctx)
 	}
-	if err != nil || !edit(object.Object) {
-		return err
+	if err != nil {
+		return false, err
 	}
-	client := k.at(k.storage.Version).Namespace(name.Namespace)
-	strict := metav1.UpdateOptions{FieldManager: marks.FieldManager, FieldValidation: metav1.FieldValidationStrict}
-	if object, err = client.Update(ctx, object, strict); err == nil && edit(object.Object) {
-		_, err = client.UpdateStatus(ctx, object, strict)
+	edited := read.DeepCopy()
+	if !edit(edited.Object) {
+		return false, nil
 	}
-	return err
+	// A status subresource is written apart from the rest.
+	rest := edited.DeepCopy()
+	if status, has := read.Object["status"]; has && k.hasStatusSubresource {
+		rest.Object["status"] = status
+	}
+	before, after := read.GetResourceVersion(), read.GetResourceVersion()
+	if !reflect.DeepEqual(read, rest) {
+		after, err = k.rehearse(ctx, k.update, rest)
+	}
+	if err == nil && !reflect.DeepEqual(rest, edited) {
+		before = after
+		edited.SetResourceVersion(before)
+		edited.SetManagedFields(nil) // the server keeps its own
+		after, err = k.rehearse(ctx, k.updateStatus, edited)
+	}
+	return after != before && refusal.OfObject(err).Cause == refusal.Altered, err
 }

@@ -28,6 +28,8 @@ type Kind struct {
 	storage    schema.GroupVersionResource
 	served     []string
 	hasWebhook bool
+	// hasStatusSubresource is about the storage version.
+	hasStatusSubresource bool
 }
 
 // Of returns the objects of a live CRD.
@@ -38,6 +40,8 @@ func Of(clients *kube.Clients, crd *apiextv1.CustomResourceDefinition) *Kind {
 		storage:    schema.GroupVersionResource{Group: crd.Spec.Group, Version: compat.StorageVersion(&crd.Spec), Resource: crd.Spec.Names.Plural},
 		served:     compat.ServedVersions(&crd.Spec),
 		hasWebhook: compat.HasWebhook(&crd.Spec),
+
+		hasStatusSubresource: compat.Subresources(&crd.Spec, compat.StorageVersion(&crd.Spec)).Status != nil,
 	}
 }
 

@@ -15,10 +15,6 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
-	"github.com/crd-manager/crd-manager/pkg/internal/marks"
-	"github.com/crd-manager/crd-manager/pkg/internal/prose"
-	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
-	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
 const (
@@ -206,12 +202,7 @@ func (k *Kind) rewrite(ctx context.Context, object *unstructured.Unstructured, k
 		if err != nil || !changed && known != "" && read == known {
 			return read, false, err
 		}
-		if k.Admission.MayMutate {
-			_, err = k.update(ctx, object, metav1.DryRunAll)
-		}
-		if resourceVersion = read; err == nil {
-			resourceVersion, err = k.update(ctx, object)
-		}
+		resourceVersion, err = k.rehearse(ctx, k.update, object)
 		if !apierrors.IsConflict(err) || attempt == maxAttempts {
 			return resourceVersion, resourceVersion != read, ignoreDeleted(err)
 		}
@@ -222,38 +213,4 @@ func (k *Kind) rewrite(ctx context.Context, object *unstructured.Unstructured, k
 			return "", false, ignoreDeleted(err)
 		}
 	}
-}
-
-// update is a strict full update, and returns the resourceVersion that the object is left at. If
-// the schema was narrowed since the read it fails, where an empty patch would drop the value.
-func (k *Kind) update(ctx context.Context, object *unstructured.Unstructured, dryRun ...string) (string, error) {
-	client := k.at(k.storage.Version).Namespace(object.GetNamespace())
-	strict := metav1.UpdateOptions{FieldManager: marks.FieldManager, FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun}
-	stored, err := client.Update(ctx, object, strict)
-	if err != nil {
-		return object.GetResourceVersion(), err
-	}
-	altered := harm.Altered(object.Object, stored.Object)
-	if len(dryRun) == 0 && slices.ContainsFunc(altered, fieldpath.Path("status").Covers) {
-		// With a status subresource the server keeps the status that it read itself, which a
-		// schema narrowed this very moment has pruned. Ours is whole, so write it back.
-		stored.Object["status"] = object.Object["status"]
-		restored, err := client.UpdateStatus(ctx, stored, strict)
-		if err != nil {
-			return stored.GetResourceVersion(), err
-		}
-		stored, altered = restored, harm.Altered(object.Object, restored.Object)
-	}
-	if len(altered) == 0 {
-		return stored.GetResourceVersion(), nil
-	}
-	by := "admission"
-	if len(k.Admission.Mutators) > 0 {
-		by = "a mutating webhook (" + prose.Few(k.Admission.Mutators) + ")"
-	}
-	reason := by + " drops or changes " + prose.Few(altered) + " when it is written back"
-	if len(dryRun) == 0 {
-		reason += ", and has done so to this object"
-	}
-	return stored.GetResourceVersion(), refusal.Refusal{Cause: refusal.Altered, Reason: reason}
 }
