@@ -39,10 +39,11 @@ func (u update) contract(findings []Finding) Decision {
 		rest = u.status.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonObjectsHarmed, harmMessage(u.crd, findings))
 	}
 	if len(u.goingVersions()) > 0 && !u.holdsMoves(held) {
-		if !u.observed.ReleaseChecked {
+		// A CRD that cannot get ready must not wait: the others would take that for a promise.
+		if !u.observed.ReleaseChecked && !keepsUnready(findings) {
 			return Decision{Action: AwaitRelease, Status: u.status.with(v1alpha1.StateBlocked, v1alpha1.ReasonInspecting, u.waitMessage(nil))}
 		}
-		if len(u.observed.Unready) > 0 || slices.ContainsFunc(findings, func(f Finding) bool { return f.Needed && f.Holds() }) {
+		if len(u.observed.Unready) > 0 || keepsUnready(findings) {
 			if len(held) == 0 {
 				rest = u.status.with(v1alpha1.StateBlocked, v1alpha1.ReasonReleaseNotReady, u.waitMessage(u.observed.Unready))
 			}
@@ -54,6 +55,13 @@ func (u update) contract(findings []Finding) Decision {
 	}
 	return u.step()
 }
+
+func keepsUnready(findings []Finding) bool {
+	return slices.ContainsFunc(findings, func(f Finding) bool { return f.Needed && f.Holds() })
+}
+
+// CannotGetReady reports whether a finding is held that the source's clients need.
+func (d Decision) CannotGetReady() bool { return keepsUnready(d.Findings) }
 
 func (u update) inspected() Inspected {
 	if u.part == "" {

@@ -143,6 +143,7 @@ func (r *run) steps(ctx context.Context) (decision plan.Decision, err error) {
 		r.result.describe(decision, r.observed)
 		r.Memory.decided(r.Desired, decision)
 		r.isRepairing = r.isRepairing || r.Memory.isRepair(r.Desired, decision)
+		r.hasAwaitedRelease = r.hasAwaitedRelease && !decision.CannotGetReady()
 		r.nameUsers(ctx, decision.Going)
 		if decision.Action == plan.NoOp && !r.renamed && !r.Memory.unverified && len(r.Memory.misfits) == 0 {
 			break
