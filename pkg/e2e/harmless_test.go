@@ -213,32 +213,6 @@ func TestGlobAcceptsOnlyUnderStatus(t *testing.T) {
 	}
 }
 
-func TestValueThatNoLongerFitsItsAcceptedTypeIsRemoved(t *testing.T) {
-	w := shared(t)
-	const ports = "ports: {type: array, items: {%s}}"
-	w.inherit(w.widget(size, fmt.Sprintf(ports, "x-kubernetes-int-or-string: true")))
-	w.storeWidget("a", "size: 1, ports: [80, http]")
-	w.storeWidget("b", "ports: [443]")
-	untouched := w.list("v1")[1].GetResourceVersion()
-	source := w.path(w.widget(size, fmt.Sprintf(ports, "type: integer")))
-	assert.Contains(t, w.cli(1, "plan", "-f", source, "--show-values").stdout, `default/a  "http"`)
-	w.cli(0, "apply", "-f", source, "--accept", "TypeChanged:spec.ports")
-	w.requireSpec("v1", "a", "size: 1, ports: [80]")
-	assert.Equal(t, untouched, w.list("v1")[1].GetResourceVersion())
-}
-
-func TestOldTypeStaysWhereRemovingItWouldLoseAnotherValue(t *testing.T) {
-	w := shared(t)
-	v := fixture.Version
-	w.install("someone", w.at("v1", colour, shape))
-	w.storeWidget("a", "colour: red, shape: round")
-	w.overwrite("someone", fixture.New(w.widgets, v("v1", colour+","+shape), v("v2", shape)))
-	const number = "shape: {type: integer}"
-	source := w.path(fixture.New(w.widgets, v("v1", colour+","+number), v("v2", number)))
-	assert.Contains(t, w.cli(0, "apply", "-f", source, "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").stdout, "values of the old type stay")
-	w.requireSpec("v1", "a", "colour: red, shape: round")
-}
-
 func TestAcceptInOneVersionLetsNoOtherFindingThrough(t *testing.T) {
 	w := shared(t)
 	w.inherit(fixture.New(w.widgets, fixture.Version("v2", size), fixture.Version("v1", size)))

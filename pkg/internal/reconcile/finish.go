@@ -80,6 +80,12 @@ func (r *run) afterNoOp(ctx context.Context, status plan.Status) (plan.Status, t
 	return status, 0
 }
 
+// leaveToCheck tells of what the CRD's state will not show.
+func (r *run) leaveToCheck(note string) {
+	r.result.Notes = append(r.result.Notes, note)
+	r.Policy.LeftToCheck(r.Desired.Name, note)
+}
+
 // until is never zero, which as a RequeueAfter would mean never.
 func until(moment time.Time) time.Duration { return max(time.Until(moment), time.Millisecond) }
 

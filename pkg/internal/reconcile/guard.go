@@ -152,7 +152,7 @@ func (r *run) findUnjudged(ctx context.Context, g *guard) error {
 		r.Memory.doubts++
 		g.harmed = name
 	default:
-		r.result.Notes = append(r.result.Notes, doubt+", so it cannot be ruled out that one got a value in the last moment before the update")
+		r.leaveToCheck(doubt + ", so it cannot be ruled out that one got a value in the last moment before the update")
 	}
 	return nil
 }

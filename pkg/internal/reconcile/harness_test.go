@@ -92,6 +92,8 @@ func (h *harness) Lost(loss reconcile.Loss) { h.losses = append(h.losses, loss) 
 
 func (h *harness) VersionInUse(string, string) {}
 
+func (h *harness) LeftToCheck(string, string) {}
+
 func (h *harness) WithdrawRevisions(context.Context) error { return h.withdrawErr }
 
 func (h *harness) Wrote(write reconcile.Write) { h.writes = append(h.writes, write) }

@@ -60,5 +60,5 @@ func (r *run) removeMisfits(ctx context.Context, decision plan.Decision) error {
 
 func (r *run) leaveMisfits(why string) {
 	clear(r.Memory.misfits)
-	r.result.Notes = append(r.result.Notes, "values of the old type stay, and fail typed clients until you correct them: "+why)
+	r.leaveToCheck("values of the old type stay, and fail typed clients until you correct them: " + why)
 }

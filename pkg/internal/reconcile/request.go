@@ -40,6 +40,8 @@ type Policy interface {
 	Lost(Loss)
 	// VersionInUse is told who uses a version that is about to go.
 	VersionInUse(crd, note string)
+	// LeftToCheck is told what an update that has gone through leaves to a person.
+	LeftToCheck(crd, note string)
 	// Progressed is told how a scan or rewrite of the CRD's objects is going.
 	Progressed(context.Context, Progress)
 }
@@ -98,6 +100,9 @@ func (NoPolicy) Lost(Loss) {}
 
 // VersionInUse does nothing.
 func (NoPolicy) VersionInUse(string, string) {}
+
+// LeftToCheck does nothing.
+func (NoPolicy) LeftToCheck(string, string) {}
 
 // Progressed does nothing.
 func (NoPolicy) Progressed(context.Context, Progress) {}

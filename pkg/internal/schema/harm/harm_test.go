@@ -59,6 +59,7 @@ func TestChangeToOneField(t *testing.T) {
 			"{o: {z: 1}}", "FieldTyped:spec.f.o LosesValue spec.f.o.z", "{o: {a: x}}"},
 		{"null forbidden", text + ", nullable: true", text, "null", "NullableRemoved:spec.f LosesValue spec.f", "x"},
 		{"type narrowed", "x-kubernetes-int-or-string: true", whole, "x", "TypeChanged:spec.f BecomesInvalid spec.f; TypeChanged:spec.f LosesValue spec.f", "1"},
+		{"number past every integer", "type: number", whole, "1.0e+30", "TypeChanged:spec.f BecomesInvalid .; TypeChanged:spec.f BecomesInvalid spec.f; TypeChanged:spec.f LosesValue spec.f", "1"},
 		{"map becomes fields", mapOf(text), withA, "{z: x}", "TypeChanged:spec.f LosesValue spec.f{}", "{a: x}"},
 		{"field required", withAB, withAB + ", required: [b]", "{a: x}", "RequiredAdded:spec.f.b BecomesInvalid spec.f.b", "{b: x}"},
 		{"enum value removed", text + ", enum: [a, b]", text + ", enum: [a]", "b", "EnumValueRemoved:spec.f BecomesInvalid spec.f", "a"},

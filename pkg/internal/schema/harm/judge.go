@@ -53,6 +53,8 @@ type Judge struct {
 	change   Change
 	paths    []compiledPath
 	defaults defaults
+	// storage is the schema under which objects will be stored.
+	storage *validate.Schema
 	// shapes are the live schemas, and verdicts what is known of a webhook's way with each path.
 	shapes   map[string]*node
 	verdicts map[fieldpath.Path]verdict
@@ -85,7 +87,8 @@ func NewJudge(change Change) (judge *Judge, err error) {
 			judge.shapes[version.Name] = schema.Structural
 		}
 	}
-	judge.defaults = newDefaults(change, judge.shapes, compile(compat.RootSchema(change.Desired, compat.StorageVersion(change.Desired))))
+	judge.storage = compile(compat.RootSchema(change.Desired, compat.StorageVersion(change.Desired)))
+	judge.defaults = newDefaults(change, judge.shapes, judge.storage)
 	return judge, err
 }
 
@@ -106,16 +109,16 @@ func (j *Judge) Harms(ctx context.Context, views Views) (harms []Harm) {
 		}
 		earlier := len(harms)
 		j.judge(ctx, object, path, func(harm Harm, fits func(compat.Kind) bool) {
+			harm.View, harm.InMigration, harm.schema = path.view, path.inMigration || harm.Misfit && path.movesObjects, path.schema
 			// What an earlier path loses is one loss, however many others would lose it too. To be
-			// invalid under another schema is another harm.
+			// invalid under another schema is another harm, and so is a misfit, which we have to remove.
 			for i, known := range harms[:earlier] {
-				isSame := harm.Effect != BecomesInvalid || known.schema == path.schema && known.Path == harm.Path
+				isSame := (known.Misfit || !harm.Misfit) && (harm.Effect != BecomesInvalid || known.schema == path.schema && known.Path == harm.Path)
 				if isSame && known.Effect == harm.Effect && known.View == path.view && known.Path.Covers(harm.Path) {
-					harms[i].InMigration = known.InMigration || path.inMigration
+					harms[i].InMigration = known.InMigration || harm.InMigration
 					return
 				}
 			}
-			harm.View, harm.InMigration, harm.schema = path.view, path.inMigration, path.schema
 			for _, difference := range blame(path.differences, harm.Path, fits) {
 				harm.Finding, harm.Accepted = j.change.nameOf(difference, path.writePath)
 				harm.Accepted = harm.Accepted && harm.Effect != CannotBeRewritten
@@ -159,8 +162,8 @@ func (j *Judge) judge(ctx context.Context, object Object, path compiledPath, rep
 	if len(bySchema)+len(byRules) > 0 {
 		known, knownByRules := path.valid.Validate(ctx, path.valid.Read(object))
 		reportErrors(BecomesInvalid, newErrors(bySchema, known), newErrors(byRules, knownByRules), written, path, report)
-		if path.schema == compat.RootSchema(j.change.Desired, compat.StorageVersion(j.change.Desired)) {
-			reportMisfits(written, path, report)
+		if path.view == "" || path.next == j.storage { // across a webhook, a path need not mean the same
+			reportMisfits(written, path, j.storage.Structural, report)
 		}
 	}
 }

@@ -33,7 +33,7 @@ func fitsType(value any, schema *node) bool {
 	case int64:
 		return schema.Type == "integer" || schema.Type == "number" || schema.XIntOrString
 	case float64:
-		return schema.Type == "number" || value == math.Trunc(value) && fitsType(int64(0), schema)
+		return schema.Type == "number" || value == math.Trunc(value) && math.Abs(value) < math.MaxInt64 && fitsType(int64(0), schema)
 	}
 	return true
 }
@@ -64,9 +64,10 @@ func dropMisfits(value any, schema *node, path fieldpath.Path, drop func(fieldpa
 	return value
 }
 
-func reportMisfits(object Object, path compiledPath, report reporter) {
+// reportMisfits leaves out a value that the storage version still takes.
+func reportMisfits(object Object, path compiledPath, storage *node, report reporter) {
 	dropMisfits(object, path.next.Structural, fieldpath.Root, func(at fieldpath.Path, value any) bool {
-		if fitsType(value, nodeAt(path.valid.Structural, at)) {
+		if fitsType(value, nodeAt(path.valid.Structural, at)) && (path.next.Structural == storage || !fitsType(value, nodeAt(storage, at))) {
 			report(Harm{Effect: LosesValue, Path: at, Value: value, Misfit: true}, func(kind compat.Kind) bool { return kind == compat.TypeChanged || kind == compat.FieldTyped })
 		}
 		return false

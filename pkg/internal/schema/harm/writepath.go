@@ -23,6 +23,8 @@ type writePath struct {
 	readsDefaults bool
 	// inMigration means that it is our own rewrite that passes through, before the contraction.
 	inMigration bool
+	// movesObjects means that a migration brings objects under this schema. After it, none looks harmed.
+	movesObjects bool
 
 	// differences explain a harm. Where they lie between two versions, a move stands for them.
 	differences []compat.Finding
@@ -81,7 +83,7 @@ func (c Change) storagePaths() (paths []writePath) {
 	// An object that was valid at a version that goes has to be valid where it is moved.
 	for _, version := range going {
 		path := through(compat.RootSchema(c.Desired, storage))
-		path.prunedToday, path.validToday = path.schema, c.liveSchema(version)
+		path.prunedToday, path.validToday, path.movesObjects = path.schema, c.liveSchema(version), c.NeedsMigration()
 		path.differences = compat.CompareSchemas(path.validToday, path.schema)
 		paths = append(paths, path)
 	}
