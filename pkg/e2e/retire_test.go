@@ -1,11 +1,13 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -192,6 +194,20 @@ func TestCRDsThatOnlyTheirContractionsMakeReadyDoNotWaitForEachOther(t *testing.
 		args = append(args, "-f", w.path(fixture.New(name, fixture.Version("v2", "colour: {type: integer}"))))
 	}
 	w.cli(0, append([]string{"apply", "--strict", "--adopt", "IfUnclaimed"}, args...)...)
+}
+
+func TestVersionStaysForACRDThatWaitsButCannotGetReady(t *testing.T) {
+	w := shared(t)
+	const number = "colour: {type: integer}"
+	v, gadgets := fixture.Version, w.crdName("gadgets")
+	w.install("someone", fixture.New(w.widgets, v("v1", colour), v("v2", colour)), fixture.New(gadgets, v("v1", colour+","+shape), v("v2", colour+","+shape)))
+	w.store(gadgets, fixture.Object(gadgets, "v2", "g", "colour: red"))
+	// Removing shape is harmless, and the wait for this webhook keeps gadgets at it for a while.
+	rule := fmt.Sprintf(`{apiGroups: [%s.example.com], apiVersions: ["*"], resources: [gadgets], operations: [UPDATE]}`, w.name)
+	w.admissionWebhook("ValidatingWebhookConfiguration", "validatingwebhookconfigurations", rule, func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse { return admitted() })
+	source := w.path(w.at("v2", number), fixture.New(gadgets, v("v2", number)))
+	w.cli(1, "apply", "-f", source, "--adopt", "IfUnclaimed", "--assume-newer")
+	assert.Contains(t, compat.ServedVersions(&w.crd(w.widgets).Spec), "v1")
 }
 
 func TestRuleKeepsAVersionServed(t *testing.T) {
