@@ -81,7 +81,17 @@ func (w *world) loseColours(count int) {
 
 var restoreCommand = regexp.MustCompile(`(?m)^   (mkdir|awk|for file) .*$`)
 
-// restoreColours takes the steps of docs/backups.md that follow the return of the older source.
+// restore takes the steps of docs/backups.md that follow the return of the older source.
+func (w *world) restore(file string) (printed string) {
+	w.t.Helper()
+	page, err := os.ReadFile(filepath.Join(testcluster.Root(), "docs/backups.md"))
+	require.NoError(w.t, err)
+	steps := strings.Join(restoreCommand.FindAllString(string(page), -1), "\n")
+	path := "PATH=" + filepath.Dir(w.Kubectl()) + ":" + os.Getenv("PATH")
+	return w.exec(w.Kubeconfig, "", "env", path, "HOME="+w.t.TempDir(), "sh", "-ec", "cd \"$0\"\n"+steps, filepath.Dir(file)).succeeds(w.t).stdout
+}
+
+// restoreColours checks that a restore brings back each colour, and keeps what was applied since.
 func (w *world) restoreColours(file string, before map[string][3]any) {
 	w.t.Helper()
 	w.cli(0, "wait", "--field", w.widgets+":spec.colour", "--timeout", patience.String())
@@ -92,11 +102,7 @@ func (w *world) restoreColours(file string, before map[string][3]any) {
 		w.kubectl("---\n"+later, "apply", way, "-f", "-").succeeds(w.t)
 	}
 
-	page, err := os.ReadFile(filepath.Join(testcluster.Root(), "docs/backups.md"))
-	require.NoError(w.t, err)
-	steps := strings.Join(restoreCommand.FindAllString(string(page), -1), "\n")
-	path := "PATH=" + filepath.Dir(w.Kubectl()) + ":" + os.Getenv("PATH")
-	patched := w.exec(w.Kubeconfig, "", "env", path, "HOME="+w.t.TempDir(), "sh", "-ec", "cd \"$0\"\n"+steps, filepath.Dir(file)).succeeds(w.t).stdout
+	patched := w.restore(file)
 	for name, values := range before {
 		patches := 1
 		if name == "colourless" {
@@ -143,6 +149,33 @@ func TestRestoreAfterApply(t *testing.T) {
 
 	w.cli(0, "apply", "-f", first)
 	w.restoreColours(file, before)
+}
+
+func TestRestoreOfValuesThatDifferentVersionsShow(t *testing.T) {
+	w := shared(t)
+	webhook := w.newConverter()
+	webhook.alive.Store(true)
+	at := func(v1, v2 string) *fixture.CRD {
+		crd := webhook.converted(w, certificateOf(webhook.Server))
+		crd.Spec.Versions = versionList(fixture.Version("v2", v2), fixture.Version("v1", v1))
+		crd.Spec.Versions[0].Storage = true
+		return crd
+	}
+	const values = "amount: 1, colour: red, shape: round"
+	first, file := w.path(at(size+","+colour, amount+","+colour+","+shape)), filepath.Join(t.TempDir(), "backup.yaml")
+	w.cli(0, "apply", "-f", first)
+	w.store(w.widgets, fixture.Object(w.widgets, "v2", "a", values))
+
+	w.cli(0, "apply", "-f", w.path(at(colour, colour)), "--backup", file,
+		"--accept", "FieldRemoved:spec.size", "--accept", "FieldRemoved:spec.amount", "--accept", "FieldRemoved:spec.shape")
+	w.awaitSpec(w.widgets, "v2", "a", "colour: red")
+	w.patchObject(w.widgets, "v2", "a", `{"metadata": {"labels": {"written": "since"}}}`)
+
+	w.cli(0, "apply", "-f", first)
+	w.awaitLiveSchema()
+	w.requireSpec("v2", "a", "colour: red")
+	w.restore(file)
+	w.requireSpec("v2", "a", values)
 }
 
 func TestRestoreUnderTheChart(t *testing.T) {
@@ -351,7 +384,7 @@ func TestBackupInSeveralSecrets(t *testing.T) {
 		noise := make([]byte, 170<<10)
 		_, _ = random.Read(noise)
 		object := fixture.Object(w.widgets, "v1", fmt.Sprint("o-", i), "colour: "+base64.StdEncoding.EncodeToString(noise))
-		large.Add(object, "loses spec.colour")
+		large.Add("loses spec.colour", object.Object)
 		colours[object.GetName()] = object.Object["spec"]
 	}
 	assert.Contains(t, w.cli(0, "backups", "-n", w.name).stdout, "There is no backup")

@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -52,27 +53,37 @@ func New(crd string, uid types.UID, source string) *Backup {
 	return b
 }
 
-// Add takes in an object, less what the server sets. Harm describes what the change does to it.
-func (b *Backup) Add(object *unstructured.Unstructured, harm string) {
-	if b.Err != nil {
-		return
+// Add takes in one object, at one version or at several. Harm describes what the change does to it.
+func (b *Backup) Add(harm string, forms ...map[string]any) {
+	_, _ = fmt.Fprintln(b.harms, (&unstructured.Unstructured{Object: forms[0]}).GetUID(), harm)
+	for _, form := range forms {
+		if b.Err == nil {
+			b.Err = b.write(form)
+		}
 	}
-	_, _ = fmt.Fprintln(b.harms, object.GetUID(), harm)
-	object = object.DeepCopy()
+	if b.Err == nil {
+		b.Objects++
+	}
+}
+
+// write leaves out what the server sets.
+func (b *Backup) write(object map[string]any) error {
+	object = runtime.DeepCopyJSON(object)
 	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields"} {
-		unstructured.RemoveNestedField(object.Object, "metadata", field)
+		unstructured.RemoveNestedField(object, "metadata", field)
 	}
-	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
-	var text []byte
-	if text, b.Err = marshal(object.Object); b.size+len(text) > MaxBytes {
-		b.packed, b.writer, b.Err = bytes.Buffer{}, nil, ErrTooLarge
-		return
+	unstructured.RemoveNestedField(object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	text, err := marshal(object)
+	if b.size+len(text) > MaxBytes {
+		b.packed, b.writer = bytes.Buffer{}, nil
+		return ErrTooLarge
 	}
 	if b.writer == nil {
 		b.writer = gzip.NewWriter(&b.packed)
 	}
 	written, _ := fmt.Fprintf(b.writer, "---\n%s", text) // a buffer takes everything
-	b.size, b.Objects = b.size+written, b.Objects+1
+	b.size += written
+	return err
 }
 
 func (b *Backup) gzipped() []byte {
@@ -83,7 +94,7 @@ func (b *Backup) gzipped() []byte {
 	return b.packed.Bytes()
 }
 
-// YAML has a document for each object, each after a "---", as kubectl takes them.
+// YAML has a document for each form of each object, each after a "---", as kubectl takes them.
 func (b *Backup) YAML() ([]byte, error) {
 	reader, err := gzip.NewReader(bytes.NewReader(b.gzipped()))
 	if err != nil {

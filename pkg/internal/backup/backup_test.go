@@ -5,7 +5,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
@@ -17,7 +16,7 @@ func TestKubectlReadsEveryValueAsItWas(t *testing.T) {
 	}
 	object := map[string]any{"apiVersion": "example.com/v1", "kind": "Widget", "metadata": map[string]any{"name": "a"}, "spec": spec}
 	saved := New(widgets, "uid", "digest")
-	saved.Add(&unstructured.Unstructured{Object: object}, "harm")
+	saved.Add("harm", object)
 	require.NoError(t, saved.Err)
 	var read map[string]any
 	text, err := saved.YAML()

@@ -20,7 +20,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 )
@@ -31,10 +30,10 @@ const widgets = "widgets.example.com"
 func backupOf(crd string, notes ...string) *Backup {
 	b := New(crd, "uid", crd)
 	for i, note := range notes {
-		b.Add(&unstructured.Unstructured{Object: map[string]any{
+		b.Add("loses spec.colour", map[string]any{
 			"apiVersion": "example.com/v1", "kind": "Widget", "metadata": map[string]any{"name": fmt.Sprint("o-", i)},
 			"spec": map[string]any{"note": note},
-		}}, "loses spec.colour")
+		})
 	}
 	return b
 }

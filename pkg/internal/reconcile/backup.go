@@ -49,7 +49,7 @@ func (l losses) add(views harm.Views, versions []string, accepted []harm.Harm) {
 	lines := describe(accepted)
 	l.known.Insert(harmIDs(object, lines)...)
 	if l.backup != nil {
-		l.backup.Add(&unstructured.Unstructured{Object: views.Restorable(versions, accepted)}, fmt.Sprint(lines))
+		l.backup.Add(fmt.Sprint(lines), views.Restorable(versions, accepted)...)
 	}
 }
 
@@ -71,7 +71,7 @@ func harmIDs(object *unstructured.Unstructured, described []string) (ids []harmI
 // describe is the same for the same harms in any order.
 func describe(harms []harm.Harm) (lines []string) {
 	for _, h := range harms {
-		lines = append(lines, fmt.Sprintf("%s %s %#v", h.Effect, h.Path, h.Value))
+		lines = append(lines, h.Key())
 	}
 	slices.Sort(lines)
 	return slices.Compact(lines)

@@ -2,6 +2,7 @@ package harm
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 
@@ -44,6 +45,9 @@ type Harm struct {
 
 	schema *compat.Schema
 }
+
+// Key is the same for the same effect on the same value, whatever the finding or the view.
+func (h Harm) Key() string { return fmt.Sprintf("%s %s %#v", h.Effect, h.Path, h.Value) }
 
 // Views are one object as read at several versions.
 type Views map[string]Object

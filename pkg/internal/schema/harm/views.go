@@ -4,6 +4,8 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Merged returns all that the views show of an object. Without a webhook, each view is the stored
@@ -66,11 +68,11 @@ func valuesIn(value any) int {
 	return count
 }
 
-// Restorable returns the object to back up, at one of the versions that it was read at. What a
-// webhook drops is found last, and at the version that shows the most.
-func (v Views) Restorable(versions []string, harms []Harm) Object {
-	if view := v[harms[len(harms)-1].View]; view != nil {
-		return view
+// Restorable returns the forms of an object to back up, in the order to restore them. Without a
+// webhook, one holds every value.
+func (v Views) Restorable(versions []string, harms []Harm) []Object {
+	if harms[0].View != "" {
+		return v.showing(harms)
 	}
 	whole := maps.Clone(v.Merged())
 	for _, version := range versions {
@@ -78,5 +80,26 @@ func (v Views) Restorable(versions []string, harms []Harm) Object {
 			break
 		}
 	}
-	return whole
+	return []Object{whole}
+}
+
+// showing returns views that together show every harmed value. The fullest comes last, since a
+// write through another may drop what only it shows.
+func (v Views) showing(harms []Harm) (forms []Object) {
+	byView, fullestFirst := map[string]sets.Set[string]{}, []string(nil)
+	for _, harm := range slices.Backward(harms) {
+		if byView[harm.View] == nil {
+			byView[harm.View], fullestFirst = sets.New[string](), append(fullestFirst, harm.View)
+		}
+		byView[harm.View].Insert(harm.Key())
+	}
+	slices.SortStableFunc(fullestFirst, func(a, b string) int { return valuesIn(Content(v[b])) - valuesIn(Content(v[a])) })
+	shown := sets.New[string]()
+	for _, view := range fullestFirst {
+		if !shown.IsSuperset(byView[view]) {
+			shown, forms = shown.Union(byView[view]), append(forms, v[view])
+		}
+	}
+	slices.Reverse(forms)
+	return forms
 }
