@@ -37,14 +37,74 @@ func TestValueThatNoLongerFitsItsAcceptedTypeIsRemoved(t *testing.T) {
 }
 
 func TestOldTypeStaysWhereRemovingItWouldLoseAnotherValue(t *testing.T) {
+	t.Parallel()
+	for name, isTrimmed := range map[string]bool{"storedVersions tells": false, "storedVersions was trimmed by hand": true} {
+		t.Run(name, func(t *testing.T) {
+			w := shared(t)
+			v := fixture.Version
+			w.install("someone", w.at("v1", colour, shape))
+			w.storeWidget("a", "colour: red, shape: round")
+			w.overwrite("someone", fixture.New(w.widgets, v("v1", colour+","+shape), v("v2", shape)))
+			if isTrimmed {
+				w.trimByHand("v2")
+			}
+			source := w.path(fixture.New(w.widgets, v("v1", colour+","+shapeAsNumber), v("v2", shapeAsNumber)))
+			assert.Contains(t, w.cli(0, "apply", "-f", source, "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").stdout, "values of the old type stay")
+			w.requireSpec("v1", "a", "colour: red, shape: round")
+		})
+	}
+}
+
+func TestAcceptingOneFieldsLossRemovesNoOtherFieldsOldType(t *testing.T) {
 	w := shared(t)
 	v := fixture.Version
-	w.install("someone", w.at("v1", colour, shape))
-	w.storeWidget("a", "colour: red, shape: round")
-	w.overwrite("someone", fixture.New(w.widgets, v("v1", colour+","+shape), v("v2", shape)))
-	source := w.path(fixture.New(w.widgets, v("v1", colour+","+shapeAsNumber), v("v2", shapeAsNumber)))
-	assert.Contains(t, w.cli(0, "apply", "-f", source, "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").stdout, "values of the old type stay")
-	w.requireSpec("v1", "a", "colour: red, shape: round")
+	alpha, beta, stable := v("v1alpha1", size+","+colour), v("v1beta1", size+","+shape), v("v1", size+","+shapeAsNumber)
+	w.install("someone", fixture.New(w.widgets, alpha))
+	w.store(w.widgets, fixture.Object(w.widgets, "v1alpha1", "a", "size: 1, colour: red"))
+	w.overwrite("someone", fixture.New(w.widgets, alpha, beta, stable))
+	w.awaitLiveSchema()
+	w.store(w.widgets, fixture.Object(w.widgets, "v1beta1", "b", "size: 1, shape: round"))
+	source := w.path(fixture.New(w.widgets, notServed(alpha), beta, stable))
+	w.cli(0, "apply", "-f", source, "--adopt", "IfUnclaimed", "--assume-newer", "--accept", colourRemoved)
+	w.requireSpec("v1beta1", "b", "size: 1, shape: round")
+}
+
+func TestOldTypeThatAWebhookPutsBackIsTold(t *testing.T) {
+	w := shared(t)
+	w.install("someone", w.widget(size, shape))
+	w.storeWidget("a", "size: 1, shape: round")
+	w.widgetWebhook("Mutating", "UPDATE", 1, func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
+		return patched(`[{"op": "add", "path": "/spec/shape", "value": "round"}]`)
+	})
+	told := w.cli(0, "apply", "-f", w.path(w.widget(size, shapeAsNumber)), "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").stdout
+	w.requireSpec("v1", "a", "size: 1, shape: round")
+	assert.Regexp(t, "values of the old type stay.*default/a.*puts the value back", told)
+}
+
+func TestWebhookThatDropsAPlainStatusOnlyInRealWritesHarmsOneObject(t *testing.T) {
+	w := shared(t)
+	at := func(properties ...string) *fixture.CRD {
+		crd := w.mirrored(properties...)
+		crd.Spec.Versions[0].Subresources = nil
+		return crd
+	}
+	w.install("someone", at(colour, shape))
+	for _, name := range []string{"a", "b", "c"} {
+		object := fixture.Object(w.widgets, "v1", name, "shape: round")
+		object.Object["status"] = map[string]any{"colour": "red"}
+		w.store(w.widgets, object)
+	}
+	w.widgetWebhook("Mutating", "UPDATE", 1, func(request *admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
+		if *request.DryRun {
+			return admitted()
+		}
+		return patched(`[{"op": "remove", "path": "/status/colour"}]`)
+	})
+	told := w.cli(0, "apply", "-f", w.path(at(colour, shapeAsNumber)), "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").stdout
+	assert.Contains(t, told, "has done so to this object")
+	for _, object := range w.list("v1")[1:] {
+		assert.Equal(t, map[string]any{"colour": "red"}, object.Object["status"], object.GetName())
+	}
 }
 
 func TestOldTypeIsBackedUpAndRemovedWhicheverVersionsChange(t *testing.T) {

@@ -11,12 +11,14 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
+	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
 // Edit writes only the objects that edit changes, with their status. It goes past an object that is
-// refused or too busy, and returns the first of those at the end.
-func (k *Kind) Edit(ctx context.Context, edit func(harm.Object) (changed bool), progress Progress) error {
+// refused or too busy, and returns the first of those at the end. It refuses one that shows more
+// at any of the given versions than at the storage version.
+func (k *Kind) Edit(ctx context.Context, versions []string, edit func(harm.Object) (changed bool), progress Progress) error {
 	var refused []RewriteError
 	var conflict error
 	err := k.eachPage(ctx, k.storage.Version, &cursor{}, progress, func(page *unstructured.UnstructuredList) error {
@@ -26,7 +28,7 @@ func (k *Kind) Edit(ctx context.Context, edit func(harm.Object) (changed bool), 
 			}
 			failure, isHarmed := RewriteError{Object: cache.MetaObjectToName(&object)}, false
 			failure.Err = ignoreDeleted(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
-				isHarmed, err = k.edit(ctx, failure.Object, edit)
+				isHarmed, err = k.edit(ctx, failure.Object, versions, edit)
 				return err
 			}))
 			switch {
@@ -49,8 +51,11 @@ func (k *Kind) Edit(ctx context.Context, edit func(harm.Object) (changed bool), 
 	return err
 }
 
-func (k *Kind) edit(ctx context.Context, name cache.ObjectName, edit func(harm.Object) bool) (isHarmed bool, err error) {
+func (k *Kind) edit(ctx context.Context, name cache.ObjectName, versions []string, edit func(harm.Object) bool) (isHarmed bool, err error) {
 	read, err := k.Get(ctx, k.storage.Version, name)
+	if err == nil {
+		err = k.refuseHidden(ctx, read, versions)
+	}
 	if err == nil {
 		err = k.confirmGeneration(ctx)
 	}
@@ -76,5 +81,28 @@ func (k *Kind) edit(ctx context.Context, name cache.ObjectName, edit func(harm.O
 		edited.SetManagedFields(nil) // the server keeps its own
 		after, err = k.rehearse(ctx, k.updateStatus, edited)
 	}
+	if err == nil && k.Admission.MayMutate {
+		if read, err = k.Get(ctx, k.storage.Version, name); err == nil && edit(read.Object) {
+			return false, refusal.Refusal{Cause: refusal.Altered, Reason: k.mutator() + " puts the value back"}
+		}
+	}
 	return after != before && refusal.OfObject(err).Cause == refusal.Altered, err
+}
+
+// refuseHidden guards an object that is still stored at an older version, which storedVersions may not tell.
+func (k *Kind) refuseHidden(ctx context.Context, read *unstructured.Unstructured, versions []string) error {
+	for _, version := range versions {
+		if version == k.storage.Version || k.hasWebhook {
+			continue
+		}
+		view, err := k.Get(ctx, version, cache.MetaObjectToName(read))
+		if err != nil {
+			return err
+		}
+		// If it was written in between, our own write meets a conflict.
+		if hidden := harm.Altered(view.Object, read.Object); len(hidden) > 0 && view.GetResourceVersion() == read.GetResourceVersion() {
+			return refusal.Refusal{Cause: refusal.Altered, Reason: "a write would drop " + prose.Few(hidden) + ", which only " + version + " holds"}
+		}
+	}
+	return nil
 }

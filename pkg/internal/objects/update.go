@@ -40,7 +40,7 @@ func (k *Kind) update(ctx context.Context, object *unstructured.Unstructured, dr
 		return object.GetResourceVersion(), err
 	}
 	altered := harm.Altered(object.Object, stored.Object)
-	if len(dryRun) == 0 && slices.ContainsFunc(altered, fieldpath.Path("status").Covers) {
+	if len(dryRun) == 0 && k.hasStatusSubresource && slices.ContainsFunc(altered, fieldpath.Path("status").Covers) {
 		// With a status subresource the server keeps the status that it read itself, which a
 		// schema narrowed this very moment has pruned. Ours is whole, so write it back.
 		stored.Object["status"] = object.Object["status"]
@@ -65,13 +65,16 @@ func (k *Kind) refuseAltered(altered []fieldpath.Path, dryRun []string) error {
 	if len(altered) == 0 {
 		return nil
 	}
-	by := "admission"
-	if len(k.Admission.Mutators) > 0 {
-		by = "a mutating webhook (" + prose.Few(k.Admission.Mutators) + ")"
-	}
-	reason := by + " drops or changes " + prose.Few(altered) + " when it is written back"
+	reason := k.mutator() + " drops or changes " + prose.Few(altered) + " when it is written back"
 	if len(dryRun) == 0 {
 		reason += ", and has done so to this object"
 	}
 	return refusal.Refusal{Cause: refusal.Altered, Reason: reason}
+}
+
+func (k *Kind) mutator() string {
+	if len(k.Admission.Mutators) == 0 {
+		return "admission"
+	}
+	return "a mutating webhook (" + prose.Few(k.Admission.Mutators) + ")"
 }

@@ -36,7 +36,7 @@ func (r *run) removeMisfits(ctx context.Context, decision plan.Decision) error {
 	}
 	decision.Action, decision.State, decision.Reason = plan.Migrate, v1alpha1.StateMigrating, v1alpha1.ReasonRewritingObjects
 	err = r.withObjects(ctx, decision, r.rewrites, func(ctx context.Context, kind *objects.Kind, progress objects.Progress) error {
-		return kind.Edit(ctx, remove, progress)
+		return kind.Edit(ctx, harm.VersionsToRead(&r.stored.Spec), remove, progress)
 	})
 	failure := refusal.OfObject(err)
 	if err != nil && failure.Cause == refusal.Transient && !apierrors.IsNotFound(err) {

@@ -62,9 +62,10 @@ func explains(kind compat.Kind, err *field.Error) bool {
 	}
 }
 
-// blame returns the findings behind a harm at path: the nearest above it of a fitting kind, or
-// else ever wider circles. It is never empty, so no harm goes unreported.
-func blame(findings []compat.Finding, path fieldpath.Path, fits func(compat.Kind) bool) []compat.Finding {
+// blame returns the findings behind a harm: the nearest above it of a fitting kind, or else ever
+// wider circles. It is never empty, so no harm goes unreported.
+func blame(findings []compat.Finding, harm Harm, fits func(compat.Kind) bool) []compat.Finding {
+	path := harm.Path
 	var nearest, fitting, related []compat.Finding
 	for _, finding := range findings {
 		above, below := finding.Path().Covers(path), path.Covers(finding.Path())
@@ -82,6 +83,9 @@ func blame(findings []compat.Finding, path fieldpath.Path, fits func(compat.Kind
 		case finding.Path() == nearest[0].Path():
 			nearest = append(nearest, finding)
 		}
+	}
+	if harm.Effect == LosesValue {
+		findings = nil // accepting the loss of one field must not accept that of another
 	}
 	for _, circle := range [][]compat.Finding{nearest, fitting, related, findings} {
 		if len(circle) > 0 {

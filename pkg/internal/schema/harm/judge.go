@@ -123,7 +123,7 @@ func (j *Judge) Harms(ctx context.Context, views Views) (harms []Harm) {
 					return
 				}
 			}
-			for _, difference := range blame(path.differences, harm.Path, fits) {
+			for _, difference := range blame(path.differences, harm, fits) {
 				harm.Finding, harm.Accepted = j.change.nameOf(difference, path.writePath)
 				harm.Accepted = harm.Accepted && harm.Effect != CannotBeRewritten
 				harms = append(harms, harm)

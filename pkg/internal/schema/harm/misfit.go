@@ -64,10 +64,11 @@ func dropMisfits(value any, schema *node, path fieldpath.Path, drop func(fieldpa
 	return value
 }
 
-// reportMisfits leaves out a value that the storage version still takes.
+// reportMisfits leaves out a value that the storage version still takes, and one that is not this path's.
 func reportMisfits(object Object, path compiledPath, storage *node, report reporter) {
 	dropMisfits(object, path.next.Structural, fieldpath.Root, func(at fieldpath.Path, value any) bool {
-		if fitsType(value, nodeAt(path.valid.Structural, at)) && (path.next.Structural == storage || !fitsType(value, nodeAt(storage, at))) {
+		fitted := fieldpath.Keeps(path.validToday, at) && fitsType(value, nodeAt(path.valid.Structural, at))
+		if fitted && (path.next.Structural == storage || !fitsType(value, nodeAt(storage, at))) {
 			report(Harm{Effect: LosesValue, Path: at, Value: value, Misfit: true}, func(kind compat.Kind) bool { return kind == compat.TypeChanged || kind == compat.FieldTyped })
 		}
 		return false
