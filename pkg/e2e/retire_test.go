@@ -204,7 +204,7 @@ func TestVersionStaysForACRDThatWaitsButCannotGetReady(t *testing.T) {
 	w.store(gadgets, fixture.Object(gadgets, "v2", "g", "colour: red"))
 	// Removing shape is harmless, and the wait for this webhook keeps gadgets at it for a while.
 	rule := fmt.Sprintf(`{apiGroups: [%s.example.com], apiVersions: ["*"], resources: [gadgets], operations: [UPDATE]}`, w.name)
-	w.admissionWebhook("ValidatingWebhookConfiguration", "validatingwebhookconfigurations", rule, func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse { return admitted() })
+	w.validatingWebhook(rule, func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse { return admitted() })
 	source := w.path(w.at("v2", number), fixture.New(gadgets, v("v2", number)))
 	w.cli(1, "apply", "-f", source, "--adopt", "IfUnclaimed", "--assume-newer")
 	assert.Contains(t, compat.ServedVersions(&w.crd(w.widgets).Spec), "v1")

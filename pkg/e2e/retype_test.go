@@ -151,11 +151,10 @@ func TestOldTypeStaysWhereAWebhookWouldDropAnotherValue(t *testing.T) {
 			_, err := w.objects(w.widgets, "v1").Patch(w.ctx, "a", types.MergePatchType,
 				fmt.Appendf(nil, `{%q: {"colour": "red", "shape": "round"}}`, part), metav1.PatchOptions{}, subresources...)
 			require.NoError(t, err)
-			webhook := w.widgetWebhook("Mutating", "UPDATE", 1, func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
+			rule := fmt.Sprintf(`{apiGroups: [%s.example.com], apiVersions: ["*"], resources: [%s], operations: [UPDATE]}`, w.name, resource)
+			w.mutatingWebhook(rule, func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
 				return patched(`[{"op": "remove", "path": "/` + part + `/colour"}]`)
 			})
-			w.kubectl("", "patch", "mutatingwebhookconfiguration", webhook, "--type=json", "-p",
-				`[{"op": "replace", "path": "/webhooks/0/rules/0/resources", "value": ["`+resource+`"]}]`).succeeds(t)
 
 			manager := w.manager()
 			w.release(fmt.Sprintf(`{name: %s, adopt: IfUnclaimed, accept: ["TypeChanged:%s.shape"]}`, w.widgets, part), at(colour+","+shapeAsNumber))
@@ -163,6 +162,7 @@ func TestOldTypeStaysWhereAWebhookWouldDropAnotherValue(t *testing.T) {
 			require.Equal(t, fixture.Content("{colour: red, shape: round}"), w.list("v1")[0].Object[part])
 			w.awaitOutput(manager, "values of the old type stay")
 			assert.Contains(t, manager.Output(), "drops or changes "+part+".colour")
+			assert.Contains(t, w.awaitEvent(w.name, "CheckObjects").Message, "default/a")
 		})
 	}
 }
