@@ -13,6 +13,8 @@ linters:
     rules:
       # wrangler's generator owns doc.go in these packages.
       - {path: pkg/apis/, text: package-comments}
+      # These helpers are exported only so that every package of tests can call them.
+      - {path: internal/world/, text: "^exported: exported "}
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -33,53 +33,54 @@ build: ## Build bin/crd-manager
 	@go build -ldflags "$(LDFLAGS)" -o bin/crd-manager .
 
 demo: build ## Show the main job on a throwaway API server named k3s
-	@go run ./pkg/e2e/demo
+	@go -C pkg/e2e run ./demo
 
 dev: build ## Run that API server and the manager until Ctrl-C
-	@go run ./pkg/e2e/demo -keep
+	@go -C pkg/e2e run ./demo -keep
 
 test: ## Run all tests, against a real API server
 	@for tool in controlplane etcd kine helm3 helm4; do scripts/tool.sh $$tool >/dev/null || exit; done
-	go test $(TESTFLAGS) -count 1 -timeout 70m ./...
+	go test -count 1 ./...
+	go -C pkg/e2e test $(TESTFLAGS) -count 1 -timeout 70m ./...
 
 test-unit: ## Run the tests that need no cluster
-	go test -cover $$(go list ./... | grep -v /pkg/e2e)
+	go test -cover ./...
 
 test-race: ## Run the most concurrent tests with the race detector
 	go test -race -count 1 ./pkg/internal/controller/... ./pkg/internal/reconcile ./pkg/internal/objects ./pkg/internal/source
-	go test -race -parallel 4 -count 1 -timeout 30m -run '$(RACE_TESTS)' ./pkg/e2e
+	go -C pkg/e2e test -race -parallel 4 -count 1 -timeout 30m -run '$(RACE_TESTS)' ./...
 
 test-matrix: ## Run the API server tests on Kubernetes 1.30, 1.34 and 1.37
 	@for tool in etcd kine helm3 helm4; do scripts/tool.sh $$tool >/dev/null || exit; done
 	for minor in $(MINORS); do \
 		assets=$$(scripts/tool.sh controlplane $$minor) && echo "Kubernetes $$minor" && \
-		KUBEBUILDER_ASSETS=$$assets go test -parallel 4 -count 1 -timeout 60m ./pkg/e2e || exit; \
+		KUBEBUILDER_ASSETS=$$assets go -C pkg/e2e test -parallel 4 -count 1 -timeout 60m ./... || exit; \
 	done
 
 test-property: ## Hold the judgement against the API server on many generated changes
-	PROPERTY_CASES=$(CASES) PROPERTY_SEED=$(SEED) go test -parallel 4 -count 1 -timeout 0 -v -run TestJudgement ./pkg/e2e
+	PROPERTY_CASES=$(CASES) PROPERTY_SEED=$(SEED) go -C pkg/e2e test -parallel 4 -count 1 -timeout 0 -v -run TestJudgement ./histories
 
 test-histories: ## Take generated CRDs through their releases while clients write, and lose no value
-	GOGC=300 HISTORY_COUNT=$(HISTORIES) HISTORY_SEED=$(SEED) HISTORY_LANES=$(LANES) go test -count 1 -timeout 0 -v -run TestHistories ./pkg/e2e
+	GOGC=300 HISTORY_COUNT=$(HISTORIES) HISTORY_SEED=$(SEED) HISTORY_LANES=$(LANES) go -C pkg/e2e test -count 1 -timeout 0 -v -run TestHistories ./histories
 
 test-artefacts: ## Build the image (buildah, as root), dist and go install, and run each
-	TEST_ARTEFACTS=1 go test -count 1 -timeout 60m -v -run TestArtefacts ./pkg/e2e
+	TEST_ARTEFACTS=1 go -C pkg/e2e test -count 1 -timeout 60m -v -run TestArtefacts ./consumers
 
 fuzz: ## Fuzz the comparison and the source loader
 	go test -run '^$$' -fuzz FuzzCompare -fuzztime $(FUZZTIME) ./pkg/internal/schema/compat
 	go test -run '^$$' -fuzz FuzzLoad -fuzztime $(FUZZTIME) ./pkg/internal/source/manifest
 
 chaos: ## Check the five promises under injected faults
-	CHAOS_STORE=$(STORE) CHAOS_FAULTS=$(FAULTS) CHAOS_SEED=$(SEED) go test -count 1 -timeout 0 -v -run TestChaos ./pkg/e2e
+	CHAOS_STORE=$(STORE) CHAOS_FAULTS=$(FAULTS) CHAOS_SEED=$(SEED) go -C pkg/e2e test -count 1 -timeout 0 -v -run TestChaos ./chaos
 
 bench: build ## Measure the binary beside its peers; CRDS is a folder, or several
-	@go run ./pkg/e2e/bench $(BENCHFLAGS) $(CRDS)
+	@go -C pkg/e2e run ./bench $(BENCHFLAGS) $(CRDS)
 
 lint: ## Run the compiler, go vet and golangci-lint, on tests too
 	go build ./...
 	go vet ./...
 	"$$(scripts/tool.sh golangci-lint)" run ./...
-	for module in scripts/consumers/*/; do (cd $$module && "$$(../../tool.sh golangci-lint)" run ./...) || exit; done
+	for module in pkg/e2e scripts/consumers/*/; do (cd $$module && go vet ./... && "$$($(CURDIR)/scripts/tool.sh golangci-lint)" run ./...) || exit; done
 
 generate: ## Write the generated code, manifests and docs
 	scripts/generate.sh

@@ -11,7 +11,7 @@ if [ "${1:-}" = --check ]; then before=$(checksums); fi
 
 go run ./scripts/codegen
 go tool controller-gen crd paths=./pkg/apis/... output:crd:dir=crds
-for module in . scripts/consumers/*/; do go -C "$module" mod tidy; done
+for module in . pkg/e2e scripts/consumers/*/; do go -C "$module" mod tidy; done
 scripts/addon.sh >charts/addon/crd-manager.yaml
 scripts/reference.sh >docs/commands.md
 

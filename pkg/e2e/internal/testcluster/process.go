@@ -14,7 +14,7 @@ import (
 	"syscall"
 )
 
-// Build compiles a main package of this module into dir, and returns the program's path.
+// Build compiles a main package of the product's module into dir, and returns the program's path.
 func Build(dir, name, pkg string, flags ...string) (string, error) {
 	return BuildIn(".", dir, name, pkg, flags...)
 }

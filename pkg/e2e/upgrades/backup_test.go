@@ -1,0 +1,257 @@
+package upgrades
+
+import (
+	"encoding/base64"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
+	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
+	"github.com/crd-manager/crd-manager/pkg/internal/backup"
+	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
+)
+
+func TestRestoreAfterApply(t *testing.T) {
+	w, objectsToRestore := world.Shared(t), world.RestoredObjects(t)
+	first, file := w.Path(w.Mirrored(world.Size, world.Colour)), filepath.Join(t.TempDir(), "backup.yaml")
+	w.CLI(0, "apply", "-f", first, "--backup", file)
+	assert.NoFileExists(t, file, "nothing was harmed")
+	w.StoreColoured(objectsToRestore)
+	before := w.StoredValues()
+
+	w.CLI(0, "apply", "-f", w.Path(w.Mirrored(world.Size)), "--backup", file,
+		"--accept", w.Widgets+"="+world.ColourRemoved, "--accept", w.Widgets+"="+world.StatusColourRemoved)
+	w.LoseColours(objectsToRestore)
+
+	w.CLI(0, "apply", "-f", first)
+	w.RestoreColours(file, before)
+}
+
+func TestRestoreOfValuesThatDifferentVersionsShow(t *testing.T) {
+	w := world.Shared(t)
+	webhook := w.NewConverter()
+	webhook.Alive.Store(true)
+	at := func(v1, v2 string) *fixture.CRD {
+		crd := webhook.Converted(w, world.CertificateOf(webhook.Server))
+		crd.Spec.Versions = versionList(fixture.Version("v2", v2), fixture.Version("v1", v1))
+		crd.Spec.Versions[0].Storage = true
+		return crd
+	}
+	const values = "amount: 1, colour: red, shape: round"
+	first, file := w.Path(at(world.Size+","+world.Colour, world.Amount+","+world.Colour+","+world.Shape)), filepath.Join(t.TempDir(), "backup.yaml")
+	w.CLI(0, "apply", "-f", first)
+	w.Store(w.Widgets, fixture.Object(w.Widgets, "v2", "a", values))
+
+	w.CLI(0, "apply", "-f", w.Path(at(world.Colour, world.Colour)), "--backup", file,
+		"--accept", "FieldRemoved:spec.size", "--accept", "FieldRemoved:spec.amount", "--accept", "FieldRemoved:spec.shape")
+	w.AwaitSpec(w.Widgets, "v2", "a", "colour: red")
+	w.PatchObject(w.Widgets, "v2", "a", `{"metadata": {"labels": {"written": "since"}}}`)
+
+	w.CLI(0, "apply", "-f", first)
+	awaitLiveSchema(w)
+	w.RequireSpec("v2", "a", "colour: red")
+	w.Restore(file)
+	w.RequireSpec("v2", "a", values)
+}
+
+// No fence can refuse the keys of a free-form field.
+func TestValueWrittenAfterTheLastInspectionIsBackedUp(t *testing.T) {
+	w := world.Shared(t)
+	w.CLI(0, "apply", "-f", w.Path(w.Widget(freeOptions)))
+	w.StoreWidget("early", "options: {key: early}")
+	var writes atomic.Int32
+	w.BeforeCRDWrite(func(number int) {
+		writes.Add(1)
+		w.StoreWidget(fmt.Sprint("late-", number), fmt.Sprintf("options: {key: late-%d}", number))
+		w.PatchObject(w.Widgets, "v1", "early", fmt.Sprintf(`{"metadata": {"labels": {"write": "%d"}}}`, number))
+	})
+	file := filepath.Join(t.TempDir(), "backup.yaml")
+	result := w.CLI(0, "apply", "-f", w.Path(w.Widget(closedOptions)), "--accept", "UnknownFieldsPruned:spec.options", "--backup", file)
+
+	saved, err := os.ReadFile(file)
+	require.NoError(t, err)
+	require.Positive(t, writes.Load())
+	for number := range writes.Load() {
+		assert.Contains(t, string(saved), fmt.Sprintf("key: late-%d\n", number+1))
+		assert.Contains(t, result.Stderr, fmt.Sprint("object=default/late-", number+1))
+	}
+	assert.Equal(t, 1, strings.Count(string(saved), "key: early\n"), "a value is saved once")
+}
+
+func TestLossIsTakenBackIfALateValueCannotBeBackedUp(t *testing.T) {
+	w := world.Shared(t)
+	w.CLI(0, "apply", "-f", w.Path(w.Widget(freeOptions)))
+	w.BeforeCRDWrite(func(number int) {
+		if number == 1 {
+			w.StoreWidget("late", "options: {key: late}")
+		}
+	})
+	file := filepath.Join(t.TempDir(), "missing", "backup.yaml")
+	result := w.CLI(1, "apply", "-f", w.Path(w.Widget(closedOptions)), "--accept", "UnknownFieldsPruned:spec.options", "--backup", file)
+
+	assert.Contains(t, result.Stdout, "contract, restore")
+	assert.Contains(t, result.Stdout, file)
+	requireLateValue(w)
+}
+
+func TestLossWaitsForTheBackupFile(t *testing.T) {
+	w := world.Shared(t)
+	w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size, world.Colour)))
+	w.StoreWidget("red", "size: 1, colour: red")
+	file := filepath.Join(t.TempDir(), "missing", "backup.yaml")
+	apply := []string{"apply", "-f", w.Path(w.Widget(world.Size)), "--accept", w.Widgets + "=" + world.ColourRemoved, "--backup", file}
+	assert.Contains(t, w.CLI(1, apply...).Stdout, file)
+	w.PatchObject(w.Widgets, "v1", "red", `{"spec": {"size": 2}}`)
+	w.AwaitSpec(w.Widgets, "v1", "red", "size: 2, colour: red")
+
+	require.NoError(t, os.Mkdir(filepath.Dir(file), 0o700))
+	w.CLI(0, apply...)
+	assert.False(t, w.Has(w.Widgets, "spec.colour"))
+	w.CLI(0, apply...)
+	text, err := os.ReadFile(file)
+	require.NoError(t, err)
+	assert.Equal(t, 1, strings.Count(string(text), "colour: red"))
+}
+
+// managerRules let a manager do all but create Secrets and touch objects.
+const managerRules = `
+- {apiGroups: [apiextensions.k8s.io, crdmanager.cattle.io, coordination.k8s.io, admissionregistration.k8s.io], resources: ["*"], verbs: ["*"]}
+- {apiGroups: [""], resources: [configmaps, events], verbs: ["*"]}`
+
+// confine makes this world's manager and commands run under managerRules, and returns their user.
+func confine(w *world.World) string {
+	w.T.Helper()
+	user := w.Name + "-confined"
+	_, w.UserKubeconfig = w.NewUser(user)
+	w.Grant(user, managerRules)
+	return user
+}
+
+func TestLossWaitsForTheBackupSecrets(t *testing.T) {
+	w := world.Shared(t)
+	user := confine(w)
+	w.Grant(user, `[{apiGroups: [`+w.Name+`.example.com], resources: ["*"], verbs: ["*"]}]`)
+	w.Manager("--backup")
+	w.Release("", w.Widget(world.Size, world.Colour))
+	w.Await(w.Widgets, v1alpha1.StateCurrent)
+	w.StoreWidget("red", "size: 1, colour: red")
+
+	w.Release("{name: "+w.Widgets+", accept: ['"+world.ColourRemoved+"']}", w.Widget(world.Size))
+	assert.Contains(t, w.Await(w.Widgets, v1alpha1.StateBlocked, v1alpha1.ReasonBackupFailed).Message, `cannot create resource "secrets"`)
+	w.AwaitSpec(w.Widgets, "v1", "red", "size: 1, colour: red")
+
+	w.Grant(user, `[{apiGroups: [""], resources: [secrets], verbs: [create]}]`)
+	w.Await(w.Widgets, v1alpha1.StateCurrent)
+	w.UserKubeconfig = w.Kubeconfig
+	saved := w.Backups()
+	require.Len(t, saved, 1)
+	assert.Contains(t, w.CLI(0, "backups", "-n", w.Name, saved[0].Name).Stdout, "colour: red")
+}
+
+func TestRetryAndRestartMakeNoSecondBackup(t *testing.T) {
+	w := world.Shared(t)
+	var saved atomic.Bool
+	var refused atomic.Int32
+	p := w.NewProxy()
+	p.Set(func(response http.ResponseWriter, request *http.Request, forward func()) {
+		isWrite := request.Method != http.MethodGet && !request.URL.Query().Has("dryRun")
+		if isWrite && saved.Load() && strings.HasSuffix(request.URL.Path, "/"+w.Widgets) {
+			refused.Add(1)
+			http.Error(response, "the store is down", http.StatusInternalServerError)
+			return
+		}
+		if isWrite && strings.HasSuffix(request.URL.Path, "/secrets") {
+			saved.Store(true)
+		}
+		forward()
+	})
+	direct := w.UserKubeconfig
+	w.UserKubeconfig = p.Kubeconfig()
+	manager := w.Manager("--backup", "--leader-elect=false")
+	w.Release("", w.Widget(world.Size, world.Colour))
+	w.Await(w.Widgets, v1alpha1.StateCurrent)
+	w.StoreWidget("red", "size: 1, colour: red")
+	w.Release("{name: "+w.Widgets+", accept: ['"+world.ColourRemoved+"']}", w.Widget(world.Size))
+	w.Eventually(func(c *assert.CollectT) { assert.GreaterOrEqual(c, refused.Load(), int32(2)) })
+	manager.Stop()
+
+	w.PatchObject(w.Widgets, "v1", "red", `{"metadata": {"labels": {"written": "since"}}}`)
+	w.UserKubeconfig = direct
+	w.Manager("--backup", "--leader-elect=false")
+	w.Await(w.Widgets, v1alpha1.StateCurrent)
+	assert.False(t, w.Has(w.Widgets, "spec.colour"))
+	assert.Len(t, w.Backups(), 1)
+	assert.Len(t, w.RequestsOf(w.Name, func(r testcluster.Request) bool { return r.Resource == "secrets" && r.IsWrite() }), 1)
+}
+
+func TestObjectsThatMayNotBeReadHaveNoBackup(t *testing.T) {
+	w := world.Shared(t)
+	w.Grant(confine(w), `[{apiGroups: [""], resources: [secrets], verbs: [create, list]}]`)
+	w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size, world.Colour)))
+	w.StoreWidget("red", "size: 1, colour: red")
+	file := filepath.Join(t.TempDir(), "backup.yaml")
+	w.CLI(1, "apply", "-f", w.Path(w.Widget(world.Size)), "--accept", w.Widgets+"="+world.ColourRemoved, "--backup", file)
+	assert.True(t, w.Has(w.Widgets, "spec.colour"), "apply waits")
+	assert.NoFileExists(t, file)
+
+	w.Manager("--backup")
+	w.Release("{name: "+w.Widgets+", adopt: Always, accept: ['"+world.ColourRemoved+"']}", w.Widget(world.Size))
+	w.Await(w.Widgets, v1alpha1.StateCurrent)
+	assert.False(t, w.Has(w.Widgets, "spec.colour"), "the manager goes on")
+	assert.Contains(t, w.AwaitEvent(w.Name, "Lost").Message, "backup")
+	assert.Empty(t, w.Backups())
+}
+
+func TestBackupInSeveralSecrets(t *testing.T) {
+	w := world.Shared(t)
+	w.Install("helm", w.Widget(world.Size, world.Colour))
+	large, random := backup.New(w.Widgets, "uid", "source"), rand.NewChaCha8([32]byte{})
+	colours := map[string]any{}
+	for i := range 12 {
+		noise := make([]byte, 170<<10)
+		_, _ = random.Read(noise)
+		object := fixture.Object(w.Widgets, "v1", fmt.Sprint("o-", i), "colour: "+base64.StdEncoding.EncodeToString(noise))
+		large.Add("loses spec.colour", object.Object)
+		colours[object.GetName()] = object.Object["spec"]
+	}
+	assert.Contains(t, w.CLI(0, "backups", "-n", w.Name).Stdout, "There is no backup")
+	secrets := w.Kube.CoreV1().Secrets(w.Name)
+	name, err := backup.NewSecrets(secrets).Save(w.Ctx, large)
+	require.NoError(t, err)
+	assert.Regexp(t, name+" +"+large.ID()+" +12 +3 ", w.CLI(0, "backups", "-n", w.Name).Stdout)
+	require.Len(t, w.Backups(), 1)
+
+	asJSON := w.CLI(0, "backups", "-n", w.Name, name, "-o", "json").Stdout
+	var list unstructured.UnstructuredList
+	require.NoError(t, list.UnmarshalJSON([]byte(asJSON)))
+	assert.Len(t, list.Items, 12)
+	w.RunKubectl(w.CLI(0, "backups", "-n", w.Name, name).Stdout, "apply", "-f", "-").Succeeds(t)
+	restored := map[string]any{}
+	for name, values := range w.StoredValues() {
+		restored[name] = values[1]
+	}
+	assert.True(t, assert.ObjectsAreEqual(colours, restored)) // too long to print
+
+	parts, err := secrets.List(w.Ctx, metav1.ListOptions{FieldSelector: "metadata.name!=" + name})
+	require.NoError(t, err)
+	require.NoError(t, secrets.Delete(w.Ctx, parts.Items[0].Name, metav1.DeleteOptions{}))
+	damaged := w.CLI(2, "backups", "-n", w.Name, name)
+	assert.Empty(t, damaged.Stdout)
+	assert.Contains(t, damaged.Stderr, parts.Items[0].Name+" is missing")
+
+	deleted := w.RunKubectl("", "delete", "secrets", "-n", w.Name, "-l", "crdmanager.cattle.io/backup="+large.ID()).Succeeds(t)
+	assert.Equal(t, 2, strings.Count(deleted.Stdout, " deleted"))
+	assert.Contains(t, w.CLI(2, "backups", "-n", w.Name, name).Stderr, "there is no backup")
+}
