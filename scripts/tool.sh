@@ -4,6 +4,7 @@
 #   tool.sh controlplane [1.29|1.30|1.34|1.37]   a folder with kube-apiserver and kubectl
 #   tool.sh etcd | kine                          a store for it
 #   tool.sh helm3 | helm4 | golangci-lint        one program
+#   tool.sh containers                           a folder with containerd, buildah and what they need, from Debian
 #
 # conda-forge is used where micromamba is on the PATH. Otherwise the tool is built from the
 # modules pinned in scripts/controlplane, which needs nothing but Go. The stores are always built:
@@ -66,6 +67,23 @@ go_install() {
   GOBIN=$dir/bin go install "$1"
 }
 
+# The packages are unpacked, since installing them would start services. apt keeps its lists in $dir too.
+unpack_containers() {
+  local packages=(buildah containerd containernetworking-plugins golang-github-containers-common iproute2 nftables runc)
+  local apt=(apt-get -qq -o "Dir::State::Lists=$dir/apt/lists" -o "Dir::Cache=$dir/apt" -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)")
+  command -v apt-get >/dev/null || { say "tool.sh: containerd and buildah come from Debian's packages, and there is no apt-get"; exit 2; }
+  say "Unpacking ${packages[*]} into $dir (once)..."
+  mkdir -p "$dir"/{apt/lists/partial,apt/archives/partial,bin,lib}
+  "${apt[@]}" update
+  "${apt[@]}" install --download-only --reinstall --no-install-recommends "${packages[@]}"
+  for package in "$dir"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$dir/root"; done
+  rm -rf "$dir/apt"
+  for program in buildah containerd containerd-shim-runc-v2 ctr ip nft runc; do
+    ln -s "$(find "$dir/root" -type f -path "*bin/$program")" "$dir/bin/"
+  done
+  find "$dir/root" -name 'lib*.so.*' -exec ln -sf {} "$dir/lib/" \;
+}
+
 controlplane() {
   local minor=${1:-} release
   if [ -z "$minor" ]; then
@@ -111,9 +129,13 @@ case ${1:-} in
     if has_conda; then cached helm-v4.2.0 from_conda kubernetes-helm=4.2.0; else cached "helm-$(pinned helm.sh/helm/v4)" build helm helm.sh/helm/v4/cmd/helm; fi
     echo "$dir/bin/helm"
     ;;
+  containers)
+    cached containers-1 unpack_containers
+    echo "$dir"
+    ;;
   golangci-lint)
     if has_conda; then cached "golangci-lint-v$lint_version" from_conda "golangci-lint=$lint_version"; else cached "golangci-lint-v$lint_version-go" go_install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version"; fi
     echo "$dir/bin/golangci-lint"
     ;;
-  *) say "usage: tool.sh controlplane [MINOR] | etcd | kine | helm3 | helm4 | golangci-lint"; exit 2 ;;
+  *) say "usage: tool.sh controlplane [MINOR] | etcd | kine | helm3 | helm4 | containers | golangci-lint"; exit 2 ;;
 esac

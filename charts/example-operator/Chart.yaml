@@ -1,7 +1,8 @@
 apiVersion: v2
 name: example-operator
 description: An operator's chart that leaves its CRDs to crd-manager. Run "helm dependency update" first.
-version: 0.1.0
+version: 1.0.0
+appVersion: v1.0.0
 dependencies:
   - name: crd-manager
     version: ">= 0.2.0-0"

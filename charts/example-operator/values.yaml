@@ -1,4 +1,8 @@
-image: registry.example.com/example-operator:v0.1.0
+image:
+  # The program is in pkg/e2e/example-operator. No image is published.
+  repository: registry.example.com/example-operator
+  # The default is the chart's appVersion.
+  tag: ""
 
 crd-manager:
   parentCRDs:

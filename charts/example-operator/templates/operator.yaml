@@ -3,6 +3,23 @@ kind: ServiceAccount
 metadata:
   name: example-operator
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: example-operator.{{ .Release.Namespace }}
+rules:
+  - apiGroups: [example.com]
+    resources: [widgets, widgets/status]
+    verbs: [list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: example-operator.{{ .Release.Namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: example-operator.{{ .Release.Namespace }}}
+subjects:
+  - {kind: ServiceAccount, name: example-operator, namespace: {{ quote .Release.Namespace }}}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -21,7 +38,8 @@ spec:
       {{- end }}
       containers:
         - name: operator
-          image: {{ quote .Values.image }}
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          args: [--group=example.com]
           securityContext:
             runAsNonRoot: true
             allowPrivilegeEscalation: false

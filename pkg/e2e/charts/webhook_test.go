@@ -54,14 +54,6 @@ func callWebhookOf(w *world.World, m webhookManager, timeoutSeconds int32) {
 	require.NoError(w.T, w.SetWebhook(w.Ctx, m.WebhookAddress(), m.ca, timeoutSeconds))
 }
 
-func awaitSchemaProtection(w *world.World, policy, crd string, state v1alpha1.SchemaProtection, why string) {
-	w.T.Helper()
-	w.AwaitPolicy(policy, func(c *assert.CollectT, status v1alpha1.CRDPolicyStatus) {
-		assert.Equal(c, state, status.ByName()[crd].SchemaProtection)
-		assert.Contains(c, status.ByName()[crd].Message, why)
-	})
-}
-
 // protected gives a test a cluster in which the webhook keeps the schema of this world's CRD.
 func protected(t *testing.T, properties ...string) (*world.World, webhookManager) {
 	t.Helper()
@@ -69,7 +61,7 @@ func protected(t *testing.T, properties ...string) (*world.World, webhookManager
 	manager := startWebhookManager(w)
 	callWebhookOf(w, manager, patientTimeout)
 	w.Release(protectAll, w.Widget(properties...))
-	awaitSchemaProtection(w, w.Name, w.Widgets, v1alpha1.SchemaEnforced, "")
+	w.AwaitSchemaProtection(w.Name, w.Widgets, v1alpha1.SchemaEnforced, "")
 	return w, manager
 }
 
@@ -82,7 +74,7 @@ func TestOldFederatorLosesNoValue(t *testing.T) {
 	callWebhookOf(w, manager, patientTimeout)
 	w.SetPolicy(w.Name, "sources: [{embedded: helm-controller}, {embedded: prometheus-federator}], rules: ["+protectAll+"]")
 	for _, name := range world.EmbeddedCRDs {
-		awaitSchemaProtection(w, w.Name, name, v1alpha1.SchemaEnforced, "")
+		w.AwaitSchemaProtection(w.Name, name, v1alpha1.SchemaEnforced, "")
 	}
 	config := rest.CopyConfig(w.Config)
 	config.UserAgent = "prometheus-federator"
@@ -150,7 +142,7 @@ func TestOldFederatorLosesNoValue(t *testing.T) {
 
 	t.Log("without the webhook, the same loses values")
 	require.NoError(t, w.RemoveWebhooks(w.Ctx))
-	awaitSchemaProtection(w, w.Name, world.HelmCharts, v1alpha1.SchemaInactive, "does not reach the webhook")
+	w.AwaitSchemaProtection(w.Name, world.HelmCharts, v1alpha1.SchemaInactive, "does not reach the webhook")
 	restart()
 	w.Eventually(func(c *assert.CollectT) {
 		write(w.Ctx)
@@ -199,7 +191,7 @@ func TestWebhookLetsOnlyAdditionsIn(t *testing.T) {
 
 	t.Log("one annotation lets a person through")
 	w.RunKubectl("", "annotate", "crd", w.Widgets, v1alpha1.AnnotationAllowNarrowing+"=true").Succeeds(t)
-	awaitSchemaProtection(w, w.Name, w.Widgets, v1alpha1.SchemaInactive, v1alpha1.AnnotationAllowNarrowing)
+	w.AwaitSchemaProtection(w.Name, w.Widgets, v1alpha1.SchemaInactive, v1alpha1.AnnotationAllowNarrowing)
 	w.Overwrite("person", w.Widget(world.Size))
 	assert.Nil(t, compat.FindVersion(&w.CRD(w.Widgets).Spec, "v2"))
 }
@@ -211,7 +203,7 @@ func TestWebhookLeavesTheOwnerAndOthersCRDs(t *testing.T) {
 	w.Release(protectAll+", {name: "+theirs+", mode: Require}", w.Widget(world.Size))
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
 	assert.False(t, w.Has(w.Widgets, "spec.colour"))
-	awaitSchemaProtection(w, w.Name, theirs, v1alpha1.SchemaNotApplicable, "does not apply")
+	w.AwaitSchemaProtection(w.Name, theirs, v1alpha1.SchemaNotApplicable, "does not apply")
 	w.Overwrite("other", fixture.Simple(theirs, world.Size))
 	assert.False(t, w.Has(theirs, "spec.colour"))
 
@@ -224,7 +216,7 @@ func TestWebhookLeavesTheOwnerAndOthersCRDs(t *testing.T) {
 	t.Log("a lower level ends it")
 	w.Release("", w.Widget(world.Size))
 	w.Eventually(func(c *assert.CollectT) { assert.NotContains(c, w.CRD(w.Widgets).Labels, v1alpha1.LabelProtectSchema) })
-	awaitSchemaProtection(w, w.Name, w.Widgets, "", "")
+	w.AwaitSchemaProtection(w.Name, w.Widgets, "", "")
 }
 
 func TestWebhookNeverHoldsUpAWrite(t *testing.T) {
@@ -240,7 +232,7 @@ func TestWebhookNeverHoldsUpAWrite(t *testing.T) {
 	t.Log("an expired certificate")
 	ca, err := testcluster.WriteCertificate(manager.certDir, time.Now().Add(-time.Hour))
 	require.NoError(t, err)
-	awaitSchemaProtection(w, w.Name, w.Widgets, v1alpha1.SchemaInactive, "expired")
+	w.AwaitSchemaProtection(w.Name, w.Widgets, v1alpha1.SchemaInactive, "expired")
 	manager.ca = ca
 	callWebhookOf(w, manager, 2)
 	w.Eventually(func(c *assert.CollectT) {
@@ -253,7 +245,7 @@ func TestWebhookNeverHoldsUpAWrite(t *testing.T) {
 	manager.ca, err = testcluster.WriteCertificate(manager.certDir, time.Now().Add(time.Hour))
 	require.NoError(t, err)
 	callWebhookOf(w, manager, 2)
-	awaitSchemaProtection(w, w.Name, w.Widgets, v1alpha1.SchemaEnforced, "")
+	w.AwaitSchemaProtection(w.Name, w.Widgets, v1alpha1.SchemaEnforced, "")
 
 	t.Log("a frozen manager, and a dead one")
 	manager.Signal(syscall.SIGSTOP)
@@ -265,7 +257,7 @@ func TestWebhookNeverHoldsUpAWrite(t *testing.T) {
 	narrow()
 	w.Manager()
 	requireRepair(7)
-	awaitSchemaProtection(w, w.Name, w.Widgets, v1alpha1.SchemaInactive, "webhook.enabled")
+	w.AwaitSchemaProtection(w.Name, w.Widgets, v1alpha1.SchemaInactive, "webhook.enabled")
 }
 
 // Whatever valid spec another writer sends, the server takes what the webhook makes of it, and that
@@ -283,7 +275,7 @@ func TestWebhooksAnswerIsValidAndNarrowsNothing(t *testing.T) {
 	w.Release(protectAll, ours...)
 	altered := 0
 	for i, crd := range ours {
-		awaitSchemaProtection(w, w.Name, crd.Name, v1alpha1.SchemaEnforced, "")
+		w.AwaitSchemaProtection(w.Name, crd.Name, v1alpha1.SchemaEnforced, "")
 		random := fixture.NewRandom(uint64(1e6 + seed + i))
 		for _, version := range []string{"v1", "v1", "v1", "v1", "v1", "v2"} {
 			theirs := fixture.New(w.CRDName("trials"), fixture.VersionOf(version, random.Change(compat.RootSchema(&crd.Spec, "v1"))))
@@ -302,41 +294,6 @@ func TestWebhooksAnswerIsValidAndNarrowsNothing(t *testing.T) {
 		}
 	}
 	assert.NotZero(t, altered)
-}
-
-func TestChartBringsTheWebhook(t *testing.T) {
-	world.ForEachHelm(t, func(w *world.World, helm string) {
-		t, node, policy, configuration := w.T, newNode(w, helm), "crd-manager."+w.Name, "mutatingwebhookconfiguration/crd-manager."+w.Name
-		upgrade := []string{
-			"upgrade", "--install", "crd-manager", world.ChartPath("crd-manager"), "--set", "webhook.enabled=true,webhook.timeoutSeconds=10,networkPolicy.enabled=true",
-			"--set", "policy.rules[0].name=*,policy.rules[0].protect=Schema",
-		}
-		certificate := func() string {
-			return w.RunKubectl("", "get", "-n", w.Name, "secret/crd-manager-webhook", configuration, "-o", "jsonpath={..data}{..caBundle}").Succeeds(t).Stdout
-		}
-		node.run(upgrade...).Succeeds(t)
-		first := certificate()
-		node.run(append(upgrade, "--set", "logLevel=debug")...).Succeeds(t)
-		assert.Equal(t, first, certificate())
-		awaitSchemaProtection(w, policy, world.HelmCharts, v1alpha1.SchemaInactive, "does not reach")
-
-		t.Log("with no pod network, the Service has to lead to loopback")
-		for _, manager := range node.managers {
-			_, port, _ := strings.Cut(manager.WebhookAddress(), ":")
-			w.RunKubectl("", "patch", "-n", w.Name, "service/crd-manager", "--type=merge", "-p",
-				`{"spec": {"type": "ExternalName", "externalName": "localhost", "clusterIP": "", "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null}}`).Succeeds(t)
-			w.RunKubectl("", "patch", configuration, "--type=json", "-p", `[{"op": "replace", "path": "/webhooks/0/clientConfig/service/port", "value": `+port+`}]`).Succeeds(t)
-		}
-		awaitSchemaProtection(w, policy, world.HelmCharts, v1alpha1.SchemaEnforced, "")
-		w.Overwrite("old-operator", w.Variant(world.HelmCharts, world.Older))
-		assert.Equal(t, int64(1), w.CRD(world.HelmCharts).Generation)
-		w.AwaitEvent(policy, "NarrowingPrevented")
-		account := "system:serviceaccount:" + w.Name + ":crd-manager"
-		assert.Empty(t, w.RequestsOf(account, func(r testcluster.Request) bool { return r.Code == 403 }))
-		assert.Equal(t, "no\n", w.RunKubectl("", "auth", "can-i", "--as", account, "patch", "mutatingwebhookconfigurations").Stdout)
-		node.run("uninstall", "crd-manager").Succeeds(t)
-		assert.NotZero(t, w.RunKubectl("", "get", configuration).Code)
-	})
 }
 
 func TestChartTakesOtherCertificates(t *testing.T) {

@@ -14,15 +14,15 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
+	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testimage"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 )
 
 // TestArtefacts builds what users install, and has each do the main job away from the checkout.
 func TestArtefacts(t *testing.T) {
 	if os.Getenv("TEST_ARTEFACTS") == "" {
-		t.Skip(`compiles everything twice more, and needs buildah as root: run "make test-artefacts"`)
+		t.Skip(`compiles everything twice more, and needs root: run "make test-artefacts"`)
 	}
-	const certificates = "/etc/ssl/certs/ca-certificates.crt"
 	const version, module = "v9.8.7", "github.com/crd-manager/crd-manager"
 	w := world.Fresh(t, testcluster.Options{})
 	run := func(dir string, command ...string) string {
@@ -62,20 +62,16 @@ func TestArtefacts(t *testing.T) {
 	doesTheMainJob(w.Bundles + "/bin/crd-manager")
 
 	t.Log("the image, from a builder that is the local Go toolchain, so that nothing is pulled")
-	storage := w.File("storage.conf", "[storage]\ndriver = \"vfs\"\ngraphroot = \""+w.Bundles+"/images\"\nrunroot = \""+w.Bundles+"/run\"\n")
-	buildah := []string{"CONTAINERS_STORAGE_CONF=" + storage, "BUILDAH_ISOLATION=chroot"}
-	with := func(args ...string) []string { return append(buildah[:2:2], args...) }
-	goEnv := func(name string) string { return run(w.Bundles, "go", "env", name) }
-	builder := run(w.Bundles, with("buildah", "from", "scratch")...)
-	run(w.Bundles, with("buildah", "config", "--env=GOMODCACHE=/modules", "--env=GOCACHE=/cache", "--env=GOTMPDIR=/cache", "--env=GOPROXY=off", builder)...)
-	run(w.Bundles, with("buildah", "copy", builder, certificates, certificates)...)
-	run(w.Bundles, with("buildah", "commit", builder, "localhost/builder")...)
-	run(testcluster.Root(), with("make", "image", "ENGINE=buildah", "VERSION="+version, "IMAGEFLAGS=--pull-never --build-arg BUILDER=localhost/builder"+
-		" -v "+goEnv("GOROOT")+":/usr/local/go:ro -v "+goEnv("GOMODCACHE")+":/modules -v "+goEnv("GOCACHE")+":/cache")...)
-	assert.Equal(t, "65532:65532", run(w.Bundles, with("buildah", "inspect", "--type=image", "--format={{.OCIv1.Config.User}}", "localhost/crd-manager:"+version)...))
-	container := run(w.Bundles, with("buildah", "from", "--pull-never", "localhost/crd-manager:"+version)...)
+	buildah, err := testimage.NewBuildah(t.TempDir())
+	require.NoError(t, err)
+	require.NoError(t, buildah.MakeImage("VERSION="+version))
+	image := "localhost/crd-manager:" + version
+	user := run(w.Bundles, buildah.Program, "inspect", "--type=image", "--format={{.OCIv1.Config.User}}", image)
+	assert.Equal(t, "65532:65532", user)
+	container := run(w.Bundles, buildah.Program, "from", buildah.Policy, "--pull-never", image)
 	require.NoError(t, os.Chmod(w.UserKubeconfig, 0o644))
-	inImage := with("buildah", "run", "-v", w.UserKubeconfig+":"+w.UserKubeconfig+":ro", container, "--", "/usr/bin/crd-manager")
-	assert.Contains(t, run(w.Bundles, append(inImage[:len(inImage):len(inImage)], "version")...), version)
+	mount := w.UserKubeconfig + ":" + w.UserKubeconfig + ":ro"
+	inImage := []string{buildah.Program, "run", "-v", mount, container, "--", "/usr/bin/crd-manager"}
+	assert.Contains(t, run(w.Bundles, append(inImage, "version")...), version)
 	doesTheMainJob(inImage...)
 }

@@ -2,6 +2,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: widgets.example.com
+  labels:
+    app.kubernetes.io/version: 1.0.0
   annotations:
     helm.sh/resource-policy: keep
 spec:
@@ -9,9 +11,10 @@ spec:
   scope: Namespaced
   names: {plural: widgets, kind: Widget}
   versions:
-    - name: v1
+    - name: v1alpha1
       served: true
       storage: true
+      subresources: {status: {}}
       schema:
         openAPIV3Schema:
           type: object
@@ -20,3 +23,11 @@ spec:
               type: object
               properties:
                 size: {type: integer}
+                colour: {type: string}
+            status:
+              type: object
+              properties:
+                size: {type: integer}
+                colour: {type: string}
+                release: {type: integer}
+                reconciles: {type: integer}

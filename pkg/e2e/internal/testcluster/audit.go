@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/wait"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
 
 // The administrator's reads are left out: they are the tests' own polling.
@@ -52,11 +51,18 @@ type auditLog struct {
 	requests []Request
 }
 
-func (a *auditLog) configure(dir string, server *envtest.APIServer) error {
-	policy := filepath.Join(dir, "audit-policy.yaml")
+// AuditFlags have an API server write the log that Requests reads. dir is the cluster's, as that server sees it.
+func AuditFlags(dir string) map[string]string {
+	return map[string]string{
+		"audit-policy-file": filepath.Join(dir, "audit-policy.yaml"),
+		"audit-log-path":    filepath.Join(dir, "audit.log"),
+		"audit-log-maxsize": "10000",
+	}
+}
+
+func (a *auditLog) configure(dir string) error {
 	a.path = filepath.Join(dir, "audit.log")
-	server.Configure().Set("audit-policy-file", policy).Set("audit-log-path", a.path).Set("audit-log-maxsize", "10000")
-	return os.WriteFile(policy, []byte(auditPolicy), 0o600)
+	return os.WriteFile(filepath.Join(dir, "audit-policy.yaml"), []byte(auditPolicy), 0o600)
 }
 
 // Requests returns all that a user has asked of the first API server so far.

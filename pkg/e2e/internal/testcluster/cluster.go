@@ -85,6 +85,8 @@ type Cluster struct {
 	proxies   []*httptest.Server
 	audit     auditLog
 	stopStore func() error
+	// issue makes a user's credentials.
+	issue func(name string, groups ...string) (*rest.Config, error)
 }
 
 // Start returns when the API server is ready.
@@ -112,8 +114,11 @@ func (c *Cluster) start() (err error) {
 	if err != nil {
 		return err
 	}
-	if err := c.audit.configure(c.Dir, server); err != nil {
+	if err := c.audit.configure(c.Dir); err != nil {
 		return err
+	}
+	for flag, value := range AuditFlags(c.Dir) {
+		server.Configure().Set(flag, value)
 	}
 	if server.EtcdURL, err = c.startStore(); err != nil {
 		return err
@@ -122,6 +127,18 @@ func (c *Cluster) start() (err error) {
 	if err := server.Start(); err != nil {
 		return fmt.Errorf("starting the API server from %s: %w", c.options.Assets, err)
 	}
+	c.issue = c.addUser
+	return c.connect()
+}
+
+// Attach returns the clients for an API server that the caller starts, with AuditFlags, and stops.
+// The methods that stop, restart or add a server are not for such a cluster.
+func Attach(dir, assets string, issue func(name string, groups ...string) (*rest.Config, error)) (*Cluster, error) {
+	c := &Cluster{Dir: dir, options: Options{Assets: assets}, issue: issue}
+	return c, errors.Join(c.audit.configure(dir), c.connect())
+}
+
+func (c *Cluster) connect() error {
 	config, kubeconfig, err := c.User("admin", "system:masters")
 	if err != nil {
 		return err
@@ -158,14 +175,23 @@ func (c *Cluster) newAPIServer() (*envtest.APIServer, error) {
 		flags.Set("etcd-compaction-interval", c.options.CompactEvery.String())
 	}
 	if c.options.Build != "" {
-		banner, err := exec.CommandContext(context.Background(), server.Path, "--version").Output()
+		version, err := VersionWithBuild(server.Path, c.options.Build)
 		if err != nil {
-			return nil, fmt.Errorf("%s --version: %w", server.Path, err)
+			return nil, err
 		}
-		version, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(string(banner)), "Kubernetes "), "+")
-		flags.Set("version", version+c.options.Build)
+		flags.Set("version", version)
 	}
 	return server, nil
+}
+
+// VersionWithBuild is the value of --version by which an API server announces a build such as "+k3s1".
+func VersionWithBuild(program, build string) (string, error) {
+	banner, err := exec.CommandContext(context.Background(), program, "--version").Output()
+	if err != nil {
+		return "", fmt.Errorf("%s --version: %w", program, err)
+	}
+	version, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(string(banner)), "Kubernetes "), "+")
+	return version + build, nil
 }
 
 // Stop ends the servers and removes their files.
@@ -221,16 +247,24 @@ func (c *Cluster) Kubectl() string { return filepath.Join(c.options.Assets, "kub
 
 var issuing sync.Mutex // envtest's certificate authority is not safe for concurrent use
 
+func (c *Cluster) addUser(name string, groups ...string) (*rest.Config, error) {
+	issuing.Lock()
+	defer issuing.Unlock()
+	user, err := c.plane.AddUser(envtest.User{Name: name, Groups: groups}, &rest.Config{QPS: -1})
+	if err != nil {
+		return nil, err
+	}
+	return user.Config(), nil
+}
+
 // User returns credentials under which requests can be told apart in the audit log.
 func (c *Cluster) User(name string, groups ...string) (config *rest.Config, kubeconfig string, err error) {
-	issuing.Lock()
-	user, err := c.plane.AddUser(envtest.User{Name: name, Groups: groups}, &rest.Config{QPS: -1})
-	issuing.Unlock()
+	config, err = c.issue(name, groups...)
 	if err != nil {
 		return nil, "", err
 	}
-	kubeconfig, err = c.WriteKubeconfig(user.Config())
-	return user.Config(), kubeconfig, err
+	kubeconfig, err = c.WriteKubeconfig(config)
+	return config, kubeconfig, err
 }
 
 // WriteKubeconfig returns a file for a config that has a certificate or a token.
