@@ -23,7 +23,7 @@ FUZZTIME ?= 2m
 CRDS ?= $(if $(CRD_MANAGER_TEST_CRDS),$(addprefix $(CRD_MANAGER_TEST_CRDS)/releases/,cert-manager/v1.21.0 csi-addons/v0.14.0 \
 	db-controller/v1.10.3 gateway-api/v1.2.0 prometheus-operator/v0.93.0 source-controller/v1.9.0))
 
-.PHONY: help build demo dev test test-unit test-race test-matrix test-property test-histories test-artefacts fuzz chaos bench lint generate check-generated image dist clean
+.PHONY: help build demo dev test test-unit test-node test-race test-matrix test-property test-histories test-artefacts fuzz chaos bench lint generate check-generated image dist clean
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -45,6 +45,9 @@ test: ## Run all tests, against a real API server
 
 test-unit: ## Run the tests that need no cluster
 	go test -cover ./...
+
+test-node: ## Run the charts in real pods, on a one-node cluster (Linux, as root)
+	TEST_NODE=1 go -C pkg/e2e test -parallel 8 -count 1 -timeout 30m $(NODEFLAGS) ./node
 
 test-race: ## Run the most concurrent tests with the race detector
 	go test -race -count 1 ./pkg/internal/controller/... ./pkg/internal/reconcile ./pkg/internal/objects ./pkg/internal/source

@@ -21,6 +21,8 @@ create_cgroups() {
       cat "$parent/cpuset.cpus" >"$cgroup/cpuset.cpus"
       cat "$parent/cpuset.mems" >"$cgroup/cpuset.mems"
     fi
+    # On a busy machine, the node's ten programs and its pods would otherwise get the share of one process.
+    [ ! -e "$cgroup/cpu.shares" ] || echo 10240 >"$cgroup/cpu.shares"
   done </proc/self/cgroup
 }
 

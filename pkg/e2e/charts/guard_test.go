@@ -13,31 +13,38 @@ import (
 )
 
 func TestGuardHoldsWithNoManager(t *testing.T) {
-	world.ForEachHelm(t, func(w *world.World, helm string) {
-		t := w.T
-		w.CopyFolder(world.ChartPath("crd-manager"), "both/charts/crd-manager")
-		chart := w.Chart("both", map[string]string{
-			"templates/crd.yaml": fixture.YAML(w.Widget(world.Size)),
-			"values.yaml":        "crd-manager: {policy: {rules: [{name: " + w.Widgets + ", mode: Require, protect: Delete}]}}",
-		})
-		w.Helm(helm, "install", "op", chart).Succeeds(t)
-		w.StoreWidget("a", "size: 1")
-		manager := roll(w, nil, w.Name, "crd-manager-op")
-		entry := w.AwaitEntry("op."+w.Name, w.Widgets, v1alpha1.StateForeign)
-		assert.Equal(t, v1alpha1.ProtectionEnforced, entry.Protection)
-		assert.NotContains(t, entry.Message, "can still delete")
-		require.Zero(t, manager.Stop())
-		awaitGuard(w, w.Widgets)
+	t.Parallel()
+	for _, helm := range world.Helms {
+		t.Run(helm, func(t *testing.T) { checkGuard(t, withAdmission(t), helm) })
+	}
+}
 
-		unlock := []string{"annotate", "crd", w.Widgets, v1alpha1.AnnotationAllowDelete + "=true"}
-		assert.Contains(t, w.RunKubectl("", "delete", "crd", w.Widgets).Stderr, "kubectl annotate crd "+unlock[2]+" "+unlock[3])
-		require.Error(t, w.CRDs.DeleteCollection(w.Ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: v1alpha1.LabelProtect}))
-		for range 2 {
-			assert.NotZero(t, w.Helm(helm, "uninstall", "op").Code)
-			assert.Nil(t, w.CRD(w.Widgets).DeletionTimestamp)
-			w.AwaitSpec(w.Widgets, "v1", "a", "size: 1")
-		}
-		w.RunKubectl("", unlock...).Succeeds(t)
-		w.RunKubectl("", "delete", "crd", w.Widgets).Succeeds(t)
+func checkGuard(t *testing.T, w *world.World, helm string) {
+	rule := "{name: " + w.Widgets + ", mode: Require, protect: Delete}"
+	w.CopyFolder(world.ChartPath("crd-manager"), "both/charts/crd-manager")
+	chart := w.Chart("both", map[string]string{
+		"templates/crd.yaml": fixture.YAML(w.Widget(world.Size)),
+		"values.yaml":        "crd-manager: {policy: {rules: [" + rule + "]}}",
 	})
+	w.Helm(helm, "install", "op", chart).Succeeds(t)
+	w.StoreWidget("a", "size: 1")
+	manager := w.Manager()
+	w.SetPolicy(w.Name, "rules: ["+rule+"]")
+	entry := w.Await(w.Widgets, v1alpha1.StateForeign)
+	assert.Equal(t, v1alpha1.ProtectionEnforced, entry.Protection)
+	assert.NotContains(t, entry.Message, "can still delete")
+	require.Zero(t, manager.Stop())
+	w.AwaitGuard(w.Widgets)
+
+	unlock := []string{"annotate", "crd", w.Widgets, v1alpha1.AnnotationAllowDelete + "=true"}
+	assert.Contains(t, w.RunKubectl("", "delete", "crd", w.Widgets).Stderr, "kubectl annotate crd "+unlock[2]+" "+unlock[3])
+	own := metav1.ListOptions{FieldSelector: "metadata.name=" + w.Widgets}
+	require.Error(t, w.CRDs.DeleteCollection(w.Ctx, metav1.DeleteOptions{}, own))
+	for range 2 {
+		assert.NotZero(t, w.Helm(helm, "uninstall", "op").Code)
+		assert.Nil(t, w.CRD(w.Widgets).DeletionTimestamp)
+		w.AwaitSpec(w.Widgets, "v1", "a", "size: 1")
+	}
+	w.RunKubectl("", unlock...).Succeeds(t)
+	w.RunKubectl("", "delete", "crd", w.Widgets).Succeeds(t)
 }

@@ -57,7 +57,7 @@ func callWebhookOf(w *world.World, m webhookManager, timeoutSeconds int32) {
 // protected gives a test a cluster in which the webhook keeps the schema of this world's CRD.
 func protected(t *testing.T, properties ...string) (*world.World, webhookManager) {
 	t.Helper()
-	w := world.Fresh(t, testcluster.Options{})
+	w := withAdmission(t)
 	manager := startWebhookManager(w)
 	callWebhookOf(w, manager, patientTimeout)
 	w.Release(protectAll, w.Widget(properties...))
@@ -298,7 +298,7 @@ func TestWebhooksAnswerIsValidAndNarrowsNothing(t *testing.T) {
 
 func TestChartTakesOtherCertificates(t *testing.T) {
 	crds := world.Upstream(t, "releases/cert-manager/v1.21.0")
-	w := world.FreshForRealCRDs(t)
+	w := withAdmission(t)
 	w.Install("cert-manager", slices.DeleteFunc(w.ReadCRDs(crds), func(crd *fixture.CRD) bool {
 		return crd.Spec.Names.Kind != "Issuer" && crd.Spec.Names.Kind != "Certificate"
 	})...)

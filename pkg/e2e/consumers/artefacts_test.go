@@ -64,7 +64,7 @@ func TestArtefacts(t *testing.T) {
 	t.Log("the image, from a builder that is the local Go toolchain, so that nothing is pulled")
 	buildah, err := testimage.NewBuildah(t.TempDir())
 	require.NoError(t, err)
-	require.NoError(t, buildah.MakeImage("VERSION="+version))
+	require.NoError(t, buildah.MakeImage("--quiet", "VERSION="+version))
 	image := "localhost/crd-manager:" + version
 	user := run(w.Bundles, buildah.Program, "inspect", "--type=image", "--format={{.OCIv1.Config.User}}", image)
 	assert.Equal(t, "65532:65532", user)

@@ -32,6 +32,7 @@ func TestPolicyFollowsAChartInARegistry(t *testing.T) {
 
 	followChart(d, "1.0.0", "")
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
+	assert.Contains(t, w.CLI(0, "plan", "--policy", w.Name).Stdout, "manager's own result", "a person without a login")
 	followChart(d, "1.1.0", "")
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
 	w.StoreWidget("a", "size: 1, colour: red")

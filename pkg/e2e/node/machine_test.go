@@ -20,9 +20,8 @@ type settings map[string]string
 
 // These can be written, and move by themselves.
 var counters = []string{
-	"ns_last_pid", "stat_refresh", "perf_event_max_sample_rate",
-	"cgroup.procs", "cgroup.threads", "tasks", "cpuacct.usage", "usage_in_bytes", "failcnt", "oom_control", ".pressure",
-	".peak",
+	"ns_last_pid", "stat_refresh", "perf_event_max_sample_rate", "cgroup.procs", "cgroup.threads", "tasks",
+	"cpuacct.usage", "usage_in_bytes", "failcnt", "oom_control", ".pressure", ".peak",
 }
 
 func readSettings() (settings, error) {
@@ -30,15 +29,13 @@ func readSettings() (settings, error) {
 	return s, errors.Join(s.addSysctls(), s.addCgroups(), s.addCommands())
 }
 
-// changes lists each setting that is no longer the same.
+// changes lists each setting that is no longer the same. New ones come with the modules that the kernel loads.
 func (s settings) changes() error {
 	now, err := readSettings()
 	if err != nil {
 		return err
 	}
-	all := maps.Clone(s)
-	maps.Copy(all, now)
-	for _, name := range slices.Sorted(maps.Keys(all)) {
+	for _, name := range slices.Sorted(maps.Keys(s)) {
 		if s[name] != now[name] {
 			err = errors.Join(err, fmt.Errorf("the machine's %s has changed from %q to %q", name, s[name], now[name]))
 		}
@@ -87,13 +84,15 @@ func (s settings) addCgroups() error {
 	dirs, err := ownCgroups()
 	for _, dir := range dirs {
 		entries, _ := os.ReadDir(dir) // the unified hierarchy need not be mounted
+		var children []string
 		for _, entry := range entries {
 			path := filepath.Join(dir, entry.Name())
 			s.addFile(path, entry)
 			if entry.IsDir() && !strings.HasPrefix(entry.Name(), testnode.NamePrefix) {
-				s[path] = "a cgroup"
+				children = append(children, entry.Name())
 			}
 		}
+		s[dir] = strings.Join(children, " ")
 	}
 	pods, _ := filepath.Glob("/sys/fs/cgroup/*/kubepods")
 	s["cgroups of pods"] = strings.Join(pods, " ")
@@ -122,8 +121,8 @@ func (s settings) addCommands() error {
 	return nil
 }
 
-// tracesOf lists the folder, cgroups and processes that exist of a sandbox.
-func tracesOf(dir string) ([]string, error) {
+// tracesOf is an error that lists the folder, cgroups and processes of a sandbox, if any exist.
+func tracesOf(dir string) error {
 	name := filepath.Base(dir)
 	parents, err := ownCgroups()
 	var traces []string
@@ -141,5 +140,8 @@ func tracesOf(dir string) ([]string, error) {
 			}
 		}
 	}
-	return traces, err
+	if len(traces) > 0 {
+		return fmt.Errorf("%s has left %s", name, strings.Join(traces, ", "))
+	}
+	return err
 }

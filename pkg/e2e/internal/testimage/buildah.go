@@ -53,9 +53,9 @@ func NewBuildah(dir string) (*Buildah, error) {
 // Run returns buildah's output.
 func (b *Buildah) Run(args ...string) (string, error) { return run(b.Program, args...) }
 
-// MakeImage builds the Dockerfile by "make image", with more variables for make. The builder is the
-// local Go toolchain with its caches, so that nothing is pulled and little is compiled.
-func (b *Buildah) MakeImage(variables ...string) error {
+// MakeImage builds the Dockerfile by "make image", with more flags for buildah and variables for make. The
+// builder is the local Go toolchain with its caches, so that nothing is pulled and little is compiled.
+func (b *Buildah) MakeImage(flags string, variables ...string) error {
 	const builder, certificates = "localhost/builder", "/etc/ssl/certs/ca-certificates.crt"
 	settings, err := run("go", "env", "-json", "GOROOT", "GOMODCACHE", "GOCACHE")
 	if err != nil {
@@ -74,8 +74,8 @@ func (b *Buildah) MakeImage(variables ...string) error {
 		{b.Program, "copy", "builder", certificates, certificates},
 		{b.Program, "commit", b.Policy, "builder", builder},
 		append([]string{"make", "image", "ENGINE=" + b.Program, fmt.Sprintf(
-			"IMAGEFLAGS=%s --pull-never --build-arg BUILDER=%s -v %s:/usr/local/go:ro -v %s:/modules -v %s:/cache",
-			b.Policy, builder, local.GOROOT, local.GOMODCACHE, local.GOCACHE)}, variables...),
+			"IMAGEFLAGS=%s %s --pull-never --build-arg BUILDER=%s -v %s:/usr/local/go:ro -v %s:/modules -v %s:/cache",
+			flags, b.Policy, builder, local.GOROOT, local.GOMODCACHE, local.GOCACHE)}, variables...),
 	} {
 		_, err = run(command[0], command[1:]...)
 		if err != nil {

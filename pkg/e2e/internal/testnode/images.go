@@ -1,7 +1,9 @@
 package testnode
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -19,9 +21,18 @@ const (
 	MissingRepository = "127.0.0.1:1/missing"
 )
 
+// ManagerProgram is the program of the manager's image, in a folder that BuildImages has filled.
+func ManagerProgram(dir string) string { return filepath.Join(dir, "manager/usr/bin/crd-manager") }
+
 // BuildImages writes the archives of all images into a folder. A node can pull no others.
+// It leaves a folder as it is that it has filled before.
 func BuildImages(dir string) error {
-	err := buildManager(dir)
+	last := filepath.Join(dir, "operator.tar")
+	_, err := os.Stat(last)
+	if err == nil {
+		return nil
+	}
+	err = errors.Join(os.MkdirAll(dir, 0o755), buildManager(dir))
 	if err != nil {
 		return err
 	}
@@ -30,7 +41,7 @@ func BuildImages(dir string) error {
 	if err != nil {
 		return err
 	}
-	return testimage.WriteProgram(filepath.Join(dir, "operator.tar"), "./example-operator", map[string][]string{
+	return testimage.WriteProgram(last, "./example-operator", map[string][]string{
 		OperatorRepository + ":v1.0.0": {"--release=1"},
 		OperatorRepository + ":v2.0.0": {"--release=2"},
 	})
@@ -41,7 +52,7 @@ func buildManager(dir string) error {
 	if err != nil {
 		return err
 	}
-	err = buildah.MakeImage("IMAGE=" + ManagerRepository)
+	err = buildah.MakeImage("--output="+filepath.Join(dir, "manager"), "IMAGE="+ManagerRepository)
 	if err != nil {
 		return err
 	}

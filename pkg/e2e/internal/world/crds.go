@@ -117,6 +117,15 @@ func (w *World) DeleteCRD(name string) {
 	})
 }
 
+// AwaitGuard waits until the API server would refuse to delete the CRD.
+func (w *World) AwaitGuard(name string) {
+	w.T.Helper()
+	w.Eventually(func(c *assert.CollectT) {
+		err := w.CRDs.Delete(w.Ctx, name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+		assert.True(c, apierrors.IsForbidden(err), "%s: %v", name, err)
+	})
+}
+
 // ReadCRDs returns the definitions in files or folders.
 func (w *World) ReadCRDs(paths ...string) (crds []*fixture.CRD) {
 	w.T.Helper()

@@ -3,7 +3,6 @@ package world
 import (
 	"os"
 	"path/filepath"
-	"testing"
 
 	"github.com/stretchr/testify/require"
 
@@ -12,14 +11,6 @@ import (
 
 func ChartPath(parts ...string) string {
 	return filepath.Join(append([]string{testcluster.Root(), "charts"}, parts...)...)
-}
-
-// ForEachHelm gives each Helm a cluster of its own, since a guard covers the whole cluster.
-func ForEachHelm(t *testing.T, test func(w *World, helm string)) {
-	t.Parallel()
-	for _, helm := range Helms {
-		t.Run(helm, func(t *testing.T) { test(Fresh(t, testcluster.Options{}), helm) })
-	}
 }
 
 var Helms = []string{"helm3", "helm4"}

@@ -26,7 +26,7 @@ var (
 )
 
 // Main runs a package's tests, and fails if a manager among them broke the promise in promise.go.
-func Main(m *testing.M) {
+func Main(m interface{ Run() int }) {
 	code, err := runTests(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -35,7 +35,7 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
-func runTests(m *testing.M) (int, error) {
+func runTests(m interface{ Run() int }) (int, error) {
 	dir, err := os.MkdirTemp("", "crd-manager-e2e-")
 	if err != nil {
 		return 0, err

@@ -115,6 +115,14 @@ func (w *World) Await(crd string, state v1alpha1.State, reason ...string) v1alph
 	return w.AwaitEntry(w.Name, crd, state, reason...)
 }
 
+func (w *World) AwaitSchemaProtection(policy, crd string, state v1alpha1.SchemaProtection, why string) {
+	w.T.Helper()
+	w.AwaitPolicy(policy, func(c *assert.CollectT, status v1alpha1.CRDPolicyStatus) {
+		assert.Equal(c, state, status.ByName()[crd].SchemaProtection)
+		assert.Contains(c, status.ByName()[crd].Message, why)
+	})
+}
+
 func (w *World) AwaitEvent(policy, reason string) (event corev1.Event) {
 	w.T.Helper()
 	w.Eventually(func(c *assert.CollectT) {

@@ -85,6 +85,9 @@ func (p *promiseCheck) revisionOf(status v1alpha1.CRDPolicyStatus) string {
 	return ""
 }
 
+// WatchPromise is for a cluster that this package did not start.
+func WatchPromise(c *testcluster.Cluster) (stop func()) { return promise.watch(c) }
+
 // watch judges the cluster's policies until stop is called.
 func (p *promiseCheck) watch(c *testcluster.Cluster) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())

@@ -1,0 +1,41 @@
+package node
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
+)
+
+func TestRestoreUnderTheChart(t *testing.T) {
+	const objects = 5
+	w := shared(t, "helm4")
+	chart, policy := w.managerChart(), w.policyOf("crd-manager")
+	w.deployBundle(chart, w.Mirrored(world.Size, world.Colour))
+	w.assertManagerMayNot("get secrets", "list secrets", "watch secrets", "update secrets", "patch secrets",
+		"delete secrets", "create secrets --namespace=default")
+	w.StoreColoured(objects)
+	before := w.StoredValues()
+
+	accept := fmt.Sprintf(`[{"name": %q, "accept": [%q, %q]}]`, w.Widgets, world.ColourRemoved, world.StatusColourRemoved)
+	w.deployBundle(chart, w.Mirrored(world.Size), "--set-json=policy.rules="+accept)
+	w.AwaitEntry(policy, w.Widgets, v1alpha1.StateCurrent)
+	w.LoseColours(objects)
+
+	saved := w.Backups()
+	require.Len(t, saved, 1)
+	assert.Equal(t, w.Widgets, saved[0].CRD)
+	assert.Equal(t, objects, saved[0].Objects)
+	file := w.File("backup.yaml", w.CLI(0, "backups", "-n", w.Name, saved[0].Name).Stdout)
+	w.helm("rollback", "crd-manager", "1").Succeeds(t)
+	w.awaitManager("crd-manager")
+	w.RestoreColours(file, before)
+	w.AwaitEntry(policy, w.Widgets, v1alpha1.StateCurrent)
+	w.assertManagerLackedNoRight()
+	assert.NotContains(t, strings.Join(w.logs("manager"), ""), "größe", "the log holds no values")
+}
