@@ -13,10 +13,13 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 )
 
-// The script keeps buildah's files in its own folder. Its cache in /var/lib has no setting, so that is hidden.
-const script = `#!/bin/sh
-export CONTAINERS_STORAGE_CONF='%[1]s/storage.conf' TMPDIR='%[1]s' LD_LIBRARY_PATH='%[2]s/lib' BUILDAH_ISOLATION=chroot
-exec unshare --mount sh -c 'mount -t tmpfs tmpfs /var/lib && exec "$@"' sh '%[2]s/bin/buildah' "$@"
+// The script keeps buildah's files in its own folder, and runs it with mounts of its own: its cache in /var/lib
+// has no setting, and it starts itself again without LD_LIBRARY_PATH.
+const script = `#!/usr/bin/env -S unshare --mount sh -e
+mount --no-mtab -t tmpfs tmpfs /var/lib
+mount --no-mtab -t overlay -o 'lowerdir=/usr/lib:%[2]s/root/usr/lib' overlay /usr/lib
+export CONTAINERS_STORAGE_CONF='%[1]s/storage.conf' TMPDIR='%[1]s' BUILDAH_ISOLATION=chroot
+exec '%[2]s/bin/buildah' "$@"
 `
 
 const storage = `[storage]

@@ -3,9 +3,11 @@ package testnode
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -100,6 +102,12 @@ func (n *Node) startComponents() error {
 	if err != nil {
 		return err
 	}
+	// Root may lack the right to raise this limit, as the kubelet would by default.
+	var files syscall.Rlimit
+	err = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files)
+	if err != nil {
+		return err
+	}
 	// Many tests share the node, so the default rate of requests would be a queue.
 	controller := []string{kubeconfigFlag, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=-1"}
 	err = errors.Join(
@@ -108,7 +116,7 @@ func (n *Node) startComponents() error {
 		n.startDaemon(filepath.Join(n.assets, "kube-scheduler"), controller...),
 		n.startDaemon(filepath.Join(n.assets, "kube-proxy"), "--config=config/kube-proxy.yaml"),
 		n.startDaemon(filepath.Join(n.assets, "kubelet"), kubeconfigFlag, "--config=config/kubelet.yaml",
-			"--node-ip="+nodeIP, "--max-open-files=0"),
+			"--node-ip="+nodeIP, fmt.Sprint("--max-open-files=", files.Max)),
 	)
 	if err != nil {
 		return err

@@ -56,7 +56,7 @@ func buildManager(dir string) error {
 	if err != nil {
 		return err
 	}
-	tag, err := buildah.Run("images", "--format={{.Tag}}", ManagerRepository)
+	tag, err := buildah.Run("images", "--format={{.Tag}}", "--filter=reference="+ManagerRepository)
 	if err != nil {
 		return err
 	}
