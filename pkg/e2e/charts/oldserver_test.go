@@ -25,9 +25,10 @@ func TestChartOnKubernetes129(t *testing.T) {
 	for _, name := range []string{world.HelmCharts, world.HelmChartConfigs} {
 		w.Install("deploy@node-1", fixture.Simple(name, "chart: {type: string}"))
 	}
-	assert.Contains(t, w.Helm("helm3", "install", "crd-manager", world.ChartPath("crd-manager")).Succeeds(t).Stdout, "was left out")
+	install := w.Helm("helm3", "install", "crd-manager", world.ChartPath("crd-manager"), "--set=name=default")
+	assert.Contains(t, install.Succeeds(t).Stdout, "was left out")
 	_, w.UserKubeconfig = w.NewUser("system:serviceaccount:" + w.Name + ":crd-manager")
-	w.DefaultManager("--name", "crd-manager."+w.Name)
-	w.AwaitCondition("crd-manager."+w.Name, v1alpha1.ConditionReady, true)
-	assert.Equal(t, v1alpha1.ProtectionMarkers, w.AwaitEntry("crd-manager."+w.Name, world.HelmReleases, v1alpha1.StateCurrent).Protection)
+	w.DefaultManager()
+	w.AwaitCondition("default", v1alpha1.ConditionReady, true)
+	assert.Equal(t, v1alpha1.ProtectionMarkers, w.AwaitEntry("default", world.HelmReleases, v1alpha1.StateCurrent).Protection)
 }

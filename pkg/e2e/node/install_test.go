@@ -33,6 +33,7 @@ func TestChartFromTheReadmesInstallToItsUninstall(t *testing.T) {
 		policy := w.policyOf("crd-manager")
 
 		t.Log("install")
+		w.Supervise("k3s", w.Variant(world.HelmCharts, world.Newer), w.Variant(world.HelmChartConfigs, world.Newer))
 		w.helm(readmeInstall(w)...).Succeeds(t)
 		assert.NotContains(t, w.helm("get", "manifest", "crd-manager").Stdout, "kind: CustomResourceDefinition")
 		w.awaitManager("crd-manager")
@@ -64,7 +65,7 @@ func TestChartFromTheReadmesInstallToItsUninstall(t *testing.T) {
 		w.AwaitEvent(policy, "Repaired")
 		w.RunKubectl("", "get", "-n", w.Name, "poddisruptionbudget/crd-manager", "networkpolicy/crd-manager").Succeeds(t)
 		w.Eventually(func(c *assert.CollectT) {
-			assert.Equal(c, 2, strings.Count(w.askManagers(c, "/policies/"+policy), `{"ready":true`))
+			assert.Equal(c, 2, strings.Count(w.askManagers(c, "/policies/"+policy), `"ready":true`))
 		})
 
 		t.Log("rollback")

@@ -122,12 +122,17 @@ func TestOperatorReportsPrunedValuesAndFailedRequests(t *testing.T) {
 	op.storeWidget(1, "a", "size: 1, colour: red")
 	op.awaitWork(1, "a", "size: 1, colour: red")
 
-	w.Edit("other", w.Widgets, func(crd *fixture.CRD) {
-		delete(crd.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["status"].Properties, "colour")
-	})
+	setStatus := func(properties string) {
+		w.Edit("other", w.Widgets, func(crd *fixture.CRD) {
+			status := fixture.Schema("{type: object, properties: {" + properties + "}}")
+			crd.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["status"] = *status
+		})
+	}
+	setStatus("reconciles: {type: integer}")
 	awaitError("msg=Pruned widget=default/a field=status.colour")
-	w.Edit("other", w.Widgets, func(crd *fixture.CRD) { crd.Spec.Versions[0].Served = false })
+	setStatus("reconciles: {type: integer, maximum: 0}")
 	awaitError("msg=Failed action=update-status")
+	w.Edit("other", w.Widgets, func(crd *fixture.CRD) { crd.Spec.Versions[0].Served = false })
 	awaitError("msg=Failed action=watch")
 	assert.Empty(t, op.errorsOf(2))
 }

@@ -23,8 +23,8 @@ func TestChartMovesToAnotherNamespace(t *testing.T) {
 	w.awaitNoPods(allPods)
 
 	t.Log("a manager that has only just stopped may be restarting")
-	moved.deployBundle(chart, w.Widget(world.Size, world.Colour), adopt, "--create-namespace")
 	w.BackdateLease(w.Name, first, kube.LeaseDuration)
+	moved.deployBundle(chart, w.Widget(world.Size, world.Colour), adopt, "--create-namespace")
 	w.AwaitEntry(second, w.Widgets, v1alpha1.StateForeign, v1alpha1.ReasonOwnerGone)
 	w.AwaitCondition(second, v1alpha1.ConditionDegraded, true)
 	assert.False(t, w.Has(w.Widgets, "spec.colour"))

@@ -11,7 +11,7 @@ import (
 
 // A slow test machine must not pass for a dead manager.
 const webhookValues = `
-webhook: {enabled: true, timeoutSeconds: 30}
+webhook: {enabled: true, timeoutSeconds: 10}
 networkPolicy: {enabled: true}
 policy: {rules: [{name: "*", protect: Schema}]}`
 

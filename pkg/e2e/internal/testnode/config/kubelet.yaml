@@ -10,6 +10,8 @@ oomScoreAdj: 0
 makeIPTablesUtilChains: false
 volumePluginDir: /var/lib/kubelet/volume-plugins
 resolvConf: ""
+# Nothing answers there. Without an address, each pod gets a warning.
+clusterDNS: [10.43.0.10]
 # No image could be pulled again.
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi}
