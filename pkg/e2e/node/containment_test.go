@@ -45,6 +45,14 @@ func TestNodeIsShutOffFromTheMachine(t *testing.T) {
 	assert.Equal(t, "/run/node\n", writable)
 }
 
+func TestAChangeOfTheMachineIsNoticed(t *testing.T) {
+	for _, name := range []string{"/proc/sys/vm/overcommit_memory", "/proc/sys/net/ipv4/ip_forward", "cgroups of pods"} {
+		require.Contains(t, machineBefore, name)
+		other := settings{name: "another value"}
+		assert.ErrorContains(t, other.changes(), name)
+	}
+}
+
 func TestNodeStandsInForK3s(t *testing.T) {
 	w := shared(t, "helm4")
 	version, err := w.Contact(w.Ctx)
