@@ -82,7 +82,7 @@ func (w *nodeWorld) deletePods(selector string) {
 
 func (w *nodeWorld) awaitNoPods(selector string) {
 	w.T.Helper()
-	w.Eventually(func(c *assert.CollectT) { assert.Zero(c, len(w.pods(c, selector)), "pods") })
+	w.Eventually(func(c *assert.CollectT) { assert.Empty(c, w.pods(c, selector)) })
 }
 
 // awaitFailedPull waits until the kubelet has failed to pull the image of one of the pods.

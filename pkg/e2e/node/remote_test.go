@@ -21,7 +21,7 @@ func (w *nodeWorld) serveToPods(d *world.Depot, secret string) (host string) {
 	require.NoError(w.T, err)
 	certificate, err := tls.X509KeyPair(credentials.CertData, credentials.KeyData)
 	require.NoError(w.T, err)
-	server := httptest.NewUnstartedServer(d.Server.Config.Handler)
+	server := httptest.NewUnstartedServer(d.Config.Handler)
 	require.NoError(w.T, server.Listener.Close())
 	server.Listener, err = w.node.Listen()
 	require.NoError(w.T, err)
