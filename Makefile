@@ -8,6 +8,10 @@ DIST ?= dist
 LDFLAGS := -s -w -X github.com/crd-manager/crd-manager/pkg/cli.stampedVersion=$(VERSION)
 # The tests wait on API servers more than they compute, so a few run at once even on two cores.
 TESTFLAGS ?= -parallel 8
+QUICK_TESTS := ./upgrades ./manager ./ownership ./commands ./gates ./charts ./internal/...
+LONG_TESTS := ./upstream ./histories ./chaos ./consumers
+# The program is linked once for all packages. The servers under test spend much of their time collecting garbage.
+E2E := GOGC=$${GOGC:-400} CRD_MANAGER_TEST_BINARY=$${CRD_MANAGER_TEST_BINARY:-$(CURDIR)/bin/crd-manager} go -C pkg/e2e test -count 1
 # The race detector makes the program ten times slower, so it gets the tests in which most runs at once.
 RACE_TESTS ?= TestChaos|TestSharedConfigMap|TestPeerPolicy|TestHangingSources|TestStandbyTakesOver|TestContested|TestCallersOf|TestBlockedCRDJudges|TestWatchReports|TestRollingUpgrade|TestWebhookLetsOnly|TestBrokenRemoteSource|TestRivalNarrows
 MINORS ?= 1.30 1.34 1.37
@@ -23,38 +27,42 @@ FUZZTIME ?= 2m
 CRDS ?= $(if $(CRD_MANAGER_TEST_CRDS),$(addprefix $(CRD_MANAGER_TEST_CRDS)/releases/,cert-manager/v1.21.0 csi-addons/v0.14.0 \
 	db-controller/v1.10.3 gateway-api/v1.2.0 prometheus-operator/v0.93.0 source-controller/v1.9.0))
 
-.PHONY: help build demo dev test test-unit test-race test-matrix test-property test-histories test-artefacts fuzz chaos bench lint generate check-generated image dist clean
+.PHONY: help build demo dev tools test test-long test-unit test-race test-matrix test-property test-histories test-artefacts fuzz chaos bench lint generate check-generated image dist clean
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build bin/crd-manager
-	@echo "Building bin/crd-manager (a few minutes the first time)..."
+	@test -e bin/crd-manager || echo "Building bin/crd-manager (a few minutes the first time)..."
 	@go build -ldflags "$(LDFLAGS)" -o bin/crd-manager .
 
 demo: build ## Show the main job on a throwaway API server named k3s
-	@go -C pkg/e2e run ./demo
+	@go -C pkg/e2e run ./demo -binary $(CURDIR)/bin/crd-manager
 
 dev: build ## Run that API server and the manager until Ctrl-C
-	@go -C pkg/e2e run ./demo -keep
+	@go -C pkg/e2e run ./demo -binary $(CURDIR)/bin/crd-manager -keep
 
-test: ## Run all tests, against a real API server
+tools:
 	@for tool in controlplane etcd kine helm3 helm4; do scripts/tool.sh $$tool >/dev/null || exit; done
+
+test: build tools ## Run the unit tests, and the quick ones against a real API server
 	go test -count 1 ./...
-	go -C pkg/e2e test $(TESTFLAGS) -count 1 -timeout 70m ./...
+	$(E2E) $(TESTFLAGS) -timeout 30m $(QUICK_TESTS)
+
+test-long: build tools ## Run the generated histories, injected faults, real CRDs and consumer modules
+	$(E2E) $(TESTFLAGS) -p 1 -timeout 60m $(LONG_TESTS)
 
 test-unit: ## Run the tests that need no cluster
 	go test -cover ./...
 
 test-race: ## Run the most concurrent tests with the race detector
 	go test -race -count 1 ./pkg/internal/controller/... ./pkg/internal/reconcile ./pkg/internal/objects ./pkg/internal/source
-	go -C pkg/e2e test -race -parallel 4 -count 1 -timeout 30m -run '$(RACE_TESTS)' ./...
+	go -C pkg/e2e test -race -parallel 4 -count 1 -timeout 30m -run '$(RACE_TESTS)' $(QUICK_TESTS) ./chaos
 
-test-matrix: ## Run the API server tests on Kubernetes 1.30, 1.34 and 1.37
-	@for tool in etcd kine helm3 helm4; do scripts/tool.sh $$tool >/dev/null || exit; done
+test-matrix: build tools ## Run the API server tests on Kubernetes 1.30, 1.34 and 1.37
 	for minor in $(MINORS); do \
 		assets=$$(scripts/tool.sh controlplane $$minor) && echo "Kubernetes $$minor" && \
-		KUBEBUILDER_ASSETS=$$assets go -C pkg/e2e test -parallel 4 -count 1 -timeout 60m ./... || exit; \
+		KUBEBUILDER_ASSETS=$$assets $(E2E) -parallel 4 -timeout 60m $(QUICK_TESTS) $(LONG_TESTS) || exit; \
 	done
 
 test-property: ## Hold the judgement against the API server on many generated changes
@@ -74,7 +82,7 @@ chaos: ## Check the five promises under injected faults
 	CHAOS_STORE=$(STORE) CHAOS_FAULTS=$(FAULTS) CHAOS_SEED=$(SEED) go -C pkg/e2e test -count 1 -timeout 0 -v -run TestChaos ./chaos
 
 bench: build ## Measure the binary beside its peers; CRDS is a folder, or several
-	@go -C pkg/e2e run ./bench $(BENCHFLAGS) $(CRDS)
+	@go -C pkg/e2e run ./bench -binary $(CURDIR)/bin/crd-manager $(BENCHFLAGS) $(abspath $(CRDS))
 
 lint: ## Run the compiler, go vet and golangci-lint, on tests too
 	go build ./...

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -24,6 +25,7 @@ const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespac
 type globalFlags struct {
 	kubeconfig, context string
 	logLevel, logFormat string
+	serverLag           time.Duration
 	// bundles are the program's own embedded sources.
 	bundles map[string]fs.FS
 }
@@ -31,6 +33,7 @@ type globalFlags struct {
 func (g *globalFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringVar(&g.kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's account)")
 	flags.StringVar(&g.context, "context", "", "kubeconfig context")
+	flags.DurationVar(&g.serverLag, "server-lag", kube.DefaultServerLag, "how long the cluster's slowest API server takes to follow a change of a CRD")
 	choiceVar(flags, &g.logLevel, "log-level", "", "least level to log", "info", "trace", "debug", "warn", "error")
 	choiceVar(flags, &g.logFormat, "log-format", "", "form of log lines", "text", "json")
 }
@@ -44,11 +47,19 @@ func (g *globalFlags) config() (*rest.Config, error) {
 }
 
 func (g *globalFlags) clients() (*kube.Clients, error) {
+	if g.serverLag < 0 {
+		return nil, errors.New("--server-lag cannot be negative")
+	}
 	config, err := g.config()
 	if err != nil {
 		return nil, err
 	}
-	return kube.New(config)
+	clients, err := kube.New(config)
+	if err != nil {
+		return nil, err
+	}
+	clients.ServerLag = g.serverLag
+	return clients, nil
 }
 
 // connect returns the clients, and the server's git version, once the server has answered.

@@ -14,6 +14,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
+	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 	"github.com/crd-manager/crd-manager/pkg/internal/objects"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
@@ -102,7 +103,7 @@ func (b *bench) migrate() {
 		version, live := fmt.Sprint("v", 1+round%2), must(b.CRDs.Get(b.ctx, twin, metav1.GetOptions{}))
 		live.Spec = *compat.WithVersions(&live.Spec, func(v *compat.Version) { v.Storage = v.Name == version })
 		must(b.CRDs.Update(b.ctx, live, metav1.UpdateOptions{}))
-		b.pause(objects.ServerLag)
+		b.pause(kube.DefaultServerLag)
 		b.listBare(twin, version, func(page []unstructured.Unstructured) { all = append(all, page...) })
 		client := peer.Resource(schema.ParseGroupResource(twin).WithVersion(version)).Namespace(metav1.NamespaceDefault)
 		bare.time(func() {

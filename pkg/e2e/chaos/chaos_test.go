@@ -47,7 +47,7 @@ func TestChaos(t *testing.T) {
 	if os.Getenv("CHAOS_STORE") == "kine" {
 		options = testcluster.K3s()
 	}
-	w := world.Fresh(t, options)
+	w := world.Fresh(t, options).WithRealWaits()
 	seed := uint64(world.Setting(t, "CHAOS_SEED", 1))
 	c := &chaos{World: w, random: rand.New(rand.NewPCG(seed, seed)), proxy: w.NewProxy(),
 		gadgets: w.CRDName("gadgets"), keeps: w.CRDName("keeps"), foreigns: w.CRDName("foreigns"), newest: 1}

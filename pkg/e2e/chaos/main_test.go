@@ -7,4 +7,4 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 )
 
-func TestMain(m *testing.M) { world.Main(m) }
+func TestMain(m *testing.M) { world.SlowMain(m) }

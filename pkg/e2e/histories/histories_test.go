@@ -54,7 +54,7 @@ const (
 // the objects stored before the first update, but not the timing. "make test-histories" runs many more.
 func TestHistoriesLoseNoValue(t *testing.T) {
 	first, count := world.Setting(t, "HISTORY_SEED", 1), world.Setting(t, "HISTORY_COUNT", 24)
-	w := world.Fresh(t, testcluster.Options{})
+	w := world.Fresh(t, testcluster.Options{}).WithRealWaits()
 	servers := newHistoryServers(w)
 	var lanes errgroup.Group
 	var running atomic.Int32

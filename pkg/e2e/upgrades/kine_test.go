@@ -21,36 +21,6 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/objects"
 )
 
-func TestMigrationOnKine(t *testing.T) {
-	const count = 2000
-	w := world.Fresh(t, testcluster.K3s())
-	w.Manager()
-	w.Release("", w.At("v1", world.Colour))
-	w.Await(w.Widgets, v1alpha1.StateCurrent)
-	w.ApplyMany(count)
-
-	w.Release("", w.At("v2", world.Colour))
-	isRewrite := func(r testcluster.Request) bool { return r.IsWrite() && r.Resource == "widgets" }
-	for done := objects.PageSize; done <= count; done += objects.PageSize { // SQLite is slow: be patient with each page
-		w.Eventually(func(c *assert.CollectT) { assert.GreaterOrEqual(c, len(w.RequestsOf(w.Name, isRewrite)), done) })
-	}
-	w.Await(w.Widgets, v1alpha1.StateCurrent)
-	crd := w.CRD(w.Widgets)
-	require.Len(t, crd.Spec.Versions, 1)
-	assert.Equal(t, []string{"v2"}, crd.Status.StoredVersions)
-
-	// A restart empties the watch cache. One object still stored at v1 would now fail the list.
-	require.NoError(t, w.RestartAPIServer(func() {}))
-	stored := w.List("v2")
-	require.Len(t, stored, count)
-	for _, object := range stored {
-		require.Equal(t, map[string]any{"colour": "red"}, object.Object["spec"], object.GetName())
-		for _, entry := range object.GetManagedFields() {
-			require.Equal(t, object.GetAPIVersion(), entry.APIVersion)
-		}
-	}
-}
-
 func TestInspectionAcrossACompactionOnKine(t *testing.T) {
 	const count = 2*objects.PageSize + 100
 	options := testcluster.K3s()

@@ -1,8 +1,6 @@
 package upgrades
 
 import (
-	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -12,111 +10,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
-	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
-
-// narrowSchema takes spec.colour out of every version, and returns once the API server hides it, or a
-// manager has put it back. It runs in the proxy's goroutines, so it must not use require.
-func narrowSchema(w *world.World) {
-	var narrowed *fixture.CRD
-	err := w.TryEdit(w.Ctx, "rival", w.Widgets, func(crd *fixture.CRD) {
-		narrowed = crd
-		for _, version := range crd.Spec.Versions {
-			delete(compat.RootSchema(&crd.Spec, version.Name).Properties["spec"].Properties, "colour")
-		}
-	})
-	if err != nil {
-		w.T.Errorf("narrowing the schema: %v", err) // not on the test's goroutine, which rules out require
-		return
-	}
-	assert.EventuallyWithT(w.T, func(c *assert.CollectT) {
-		if live, err := w.CRDMetadata(w.Widgets); err == nil && live.Generation > narrowed.Generation+1 {
-			return
-		}
-		for _, version := range compat.ServedVersions(&narrowed.Spec) {
-			_, err := w.Objects(w.Widgets, version).Create(w.Ctx, fixture.Object(w.Widgets, version, "probe", "colour: red"),
-				metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: metav1.FieldValidationStrict})
-			assert.ErrorContains(c, err, `unknown field "spec.colour"`)
-		}
-	}, world.Patience, world.Tick)
-}
-
-func TestMigrationUnderFire(t *testing.T) {
-	const objects, busy = 5000, 50
-	w := world.Shared(t)
-	proxy := w.NewProxy()
-	w.UserKubeconfig = proxy.Kubeconfig()
-	var current atomic.Pointer[testcluster.Process]
-	current.Store(w.Manager("--leader-elect=false"))
-	w.Release("", w.At("v1", world.Size, world.Colour))
-	w.Await(w.Widgets, v1alpha1.StateCurrent)
-	w.ApplyMany(objects)
-
-	// The writer keeps to v1 for as long as that works, as an old operator would.
-	acknowledged, turn := map[string]int{}, 0
-	stopWriter := w.KeepDoing(func(context.Context) {
-		turn++
-		name, spec := fmt.Sprint("o-", turn%busy), fmt.Sprint("size: ", turn)
-		if w.ServerSideApply(w.Ctx, "writer", "v1", name, spec) == nil || w.ServerSideApply(w.Ctx, "writer", "v2", name, spec) == nil {
-			acknowledged[name] = turn
-		}
-	})
-	var rewrites atomic.Int32
-	var sawProgress, narrowed atomic.Bool
-	proxy.Set(func(_ http.ResponseWriter, request *http.Request, forward func()) {
-		manager := current.Load()
-		if world.IsCRDWrite(request) {
-			defer manager.Kill() // after each phase
-		} else if world.IsObjectWrite(request) {
-			switch rewrites.Add(1) {
-			case 1200:
-				policy, err := w.Policies.Get(w.Ctx, w.Name, metav1.GetOptions{})
-				sawProgress.Store(err == nil && policy.Status.CRDs[0].State == v1alpha1.StateMigrating && policy.Status.CRDs[0].Migration.Total == objects)
-				manager.Kill()
-			case 3000:
-				narrowed.Store(true)
-				narrowSchema(w)
-			}
-		}
-		forward()
-	})
-
-	w.Release("", w.At("v2", world.Size, world.Colour))
-	kills := 0
-	for ; len(w.CRD(w.Widgets).Spec.Versions) > 1 || kills == 0; kills++ {
-		require.Equal(t, -1, w.AwaitExit(current.Load()))
-		current.Store(w.Manager("--leader-elect=false"))
-	}
-	w.Await(w.Widgets, v1alpha1.StateCurrent)
-	stopWriter()
-
-	assert.GreaterOrEqual(t, kills, 6, "expand, move, rewrite, repair, trim, contract, drop")
-	assert.True(t, sawProgress.Load())
-	assert.True(t, narrowed.Load(), "the CRD was never narrowed")
-	assert.Equal(t, []string{"v2"}, w.CRD(w.Widgets).Status.StoredVersions)
-	stored := w.List("v2")
-	require.Len(t, stored, objects)
-	for _, object := range stored {
-		spec := object.Object["spec"].(map[string]any)
-		if turn, isBusy := acknowledged[object.GetName()]; isBusy {
-			// The writer's own write under the narrowed schema may have cost it the colour.
-			require.EqualValues(t, turn, spec["size"], object.GetName())
-		} else {
-			require.Equal(t, "red", spec["colour"], object.GetName())
-		}
-		for _, entry := range object.GetManagedFields() {
-			require.Equal(t, object.GetAPIVersion(), entry.APIVersion)
-		}
-	}
-	w.InParallel(busy, func(i int) error { return w.ServerSideApply(w.Ctx, "gitops", "v2", fmt.Sprint("o-", i), "") })
-	w.AwaitSpec(w.Widgets, "v2", "o-7", fmt.Sprint("size: ", acknowledged["o-7"])) // gitops still owned the colour
-}
 
 // The apply command has no watch on the CRD, so only the guards of the rewrite itself stand here.
 func TestRivalNarrowsDuringARewrite(t *testing.T) {
@@ -141,7 +40,7 @@ func TestRivalNarrowsDuringARewrite(t *testing.T) {
 					rewriting.Store(true)
 				}
 				if rewriting.Load() && isTheMoment(request) {
-					once.Do(func() { narrowSchema(w) })
+					once.Do(func() { w.NarrowSchema() })
 					narrowed.Store(true)
 				}
 				forward()
@@ -166,7 +65,7 @@ func TestRivalHidesAValueThatTheSourceCannotBringBack(t *testing.T) {
 	next := w.Path(w.At("v2", world.Size))
 	w.CLI(1, "apply", "-f", next)
 	wide := w.CRD(w.Widgets)
-	narrowSchema(w)
+	w.NarrowSchema()
 	for range 2 {
 		assert.Contains(t, w.CLI(1, "apply", "-f", next).Stdout, "Another writer removed fields")
 	}

@@ -70,7 +70,7 @@ func TestWriteThatWaitsInAdmissionIsKept(t *testing.T) {
 		"a create, during a migration without it": {"Mutating", "CREATE", fixture.Version("v2", world.Size), 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := world.Shared(t)
+			w := world.Shared(t).WithRealWaits()
 			w.Inherit(w.At("v1", world.Size, world.Colour))
 			w.StoreWidget("a", "size: 1")
 			write := func() error { return tryCreate(w, "v1", "slow", "size: 2, colour: red") }
@@ -119,7 +119,7 @@ func TestWriteThroughALaggingAPIServerIsKept(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := world.New(t, cluster)
+			w := world.New(t, cluster).WithRealWaits()
 			w.Inherit(fixture.New(w.Widgets, test.before...))
 			client := lagging.Resource(world.ResourceOf(w.Widgets, test.after.Name)).Namespace(metav1.NamespaceDefault)
 			create := func(name, spec string) error {
@@ -159,7 +159,7 @@ func TestWriteBeforeEachStepIsKept(t *testing.T) {
 	t.Parallel()
 	for step := 1; step <= 5; step++ {
 		t.Run(fmt.Sprint("step ", step), func(t *testing.T) {
-			w := world.Shared(t)
+			w := world.Shared(t).WithRealWaits()
 			w.Inherit(w.At("v1", world.Size, world.Colour))
 			w.StoreWidget("a", "size: 1")
 			var acknowledged sync.Map

@@ -29,6 +29,9 @@ import (
 
 const contactTimeout = 10 * time.Second
 
+// DefaultServerLag is the time that Kubernetes itself allows for a CRD to reach every API server.
+const DefaultServerLag = 5 * time.Second
+
 // CRDResource is the resource of CustomResourceDefinitions.
 var CRDResource = served.CRDResource
 
@@ -60,6 +63,8 @@ type Clients struct {
 	Watcher   dynamic.Interface
 	Admission admission.AdmissionregistrationV1Interface
 	Leases    coordination.LeasesGetter
+	// ServerLag is how long another API server of the cluster may go on using a CRD's old spec.
+	ServerLag time.Duration
 
 	server *discovery.DiscoveryClient
 }
@@ -72,7 +77,7 @@ func New(config *rest.Config) (*Clients, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Clients{Reader: reader}
+	c := &Clients{Reader: reader, ServerLag: DefaultServerLag}
 	timed := rest.CopyConfig(c.Config)
 	timed.Timeout = served.RequestTimeout
 	protobuf := rest.CopyConfig(timed)

@@ -159,7 +159,7 @@ func (m *migration) settle(ctx context.Context) error {
 		}
 	}
 	select {
-	case <-time.After(time.Until(m.since.Add(objects.ServerLag + m.kind.Admission.Delay))):
+	case <-time.After(time.Until(m.since.Add(m.kind.LongestWrite()))):
 	case <-ctx.Done():
 	}
 	return ctx.Err()

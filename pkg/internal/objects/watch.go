@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// ServerLag is how far another API server may be behind, and a moment for a write to be stored.
-	ServerLag = 5500 * time.Millisecond
+	// storeTime is how long a write takes from its validation to the store.
+	storeTime = 500 * time.Millisecond
 	// The longest that an API server lets a request run.
 	drainLimit = 65 * time.Second
 	// Longer than client-go's ten retries of a watch that the server refuses for now.
@@ -32,6 +32,9 @@ func (k *Kind) watch(ctx context.Context, options metav1.ListOptions) (watch.Int
 	}
 	return k.clients.Metadata.Resource(k.storage.GroupResource().WithVersion(k.readableVersion())).Watch(ctx, options)
 }
+
+// LongestWrite is how long after a change of the spec an object can still be stored under the old one.
+func (k *Kind) LongestWrite() time.Duration { return k.clients.ServerLag + k.Admission.Delay + storeTime }
 
 // Changed is told of an object as it now reads at the watched version, or with no view if it was
 // deleted. All reads it at the other versions too.

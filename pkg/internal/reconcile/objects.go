@@ -20,7 +20,7 @@ func (r *run) withObjects(ctx context.Context, decision plan.Decision, slots *se
 		kind := objects.Of(r.clients, r.stored)
 		if !r.DryRun && (decision.Inspection == nil || decision.Inspection.Settled) {
 			kind.Admission = r.clients.AdmissionOf(ctx, r.stored.Name)
-			if err := r.settle(ctx, kind.Admission.Delay); err != nil {
+			if err := r.settle(ctx, kind.LongestWrite()); err != nil {
 				return err
 			}
 		}
@@ -44,11 +44,11 @@ func (r *run) announce(ctx context.Context, decision plan.Decision, action plan.
 // settle returns when no write that began under an earlier spec can still be stored. Our own API
 // server tells that by ending the drains. For the others, and for specs that were written before
 // this run, time has to do.
-func (r *run) settle(ctx context.Context, inAdmission time.Duration) error {
+func (r *run) settle(ctx context.Context, longestWrite time.Duration) error {
 	if err := r.awaitDrains(ctx); err != nil {
 		return err
 	}
-	return sleep(ctx, time.Until(r.Memory.since.Add(objects.ServerLag+inAdmission)))
+	return sleep(ctx, time.Until(r.Memory.since.Add(longestWrite)))
 }
 
 func (r *run) closeDrains() {

@@ -89,7 +89,7 @@ func (w *World) admissionWebhook(kind, resource, requests string, admit admitter
 	caBundle, err := json.Marshal(CertificateOf(server))
 	require.NoError(w.T, err)
 	w.CreateAdmission(kind, resource, name, fmt.Sprintf(`webhooks: [{name: %s, clientConfig: {url: %q, caBundle: %s}, rules: [%s, %s],
-		matchConditions: [%s], admissionReviewVersions: [v1], sideEffects: None, timeoutSeconds: 30}]`,
+		matchConditions: [%s], admissionReviewVersions: [v1], sideEffects: None, timeoutSeconds: 5}]`,
 		name, server.URL, caBundle, requests, probeCreates, w.ownRequests(name)))
 	w.Eventually(func(c *assert.CollectT) {
 		require.NoError(c, w.probeAdmission(name))

@@ -180,3 +180,29 @@ func (w *World) Reporting(properties string, subresources ...string) *fixture.CR
 	}
 	return crd
 }
+
+// NarrowSchema takes spec.colour out of every version, and returns once the API server hides it, or a
+// manager has put it back. It runs in the proxy's goroutines, so it must not use require.
+func (w *World) NarrowSchema() {
+	var narrowed *fixture.CRD
+	err := w.TryEdit(w.Ctx, "rival", w.Widgets, func(crd *fixture.CRD) {
+		narrowed = crd
+		for _, version := range crd.Spec.Versions {
+			delete(compat.RootSchema(&crd.Spec, version.Name).Properties["spec"].Properties, "colour")
+		}
+	})
+	if err != nil {
+		w.T.Errorf("narrowing the schema: %v", err) // not on the test's goroutine, which rules out require
+		return
+	}
+	assert.EventuallyWithT(w.T, func(c *assert.CollectT) {
+		if live, err := w.CRDMetadata(w.Widgets); err == nil && live.Generation > narrowed.Generation+1 {
+			return
+		}
+		for _, version := range compat.ServedVersions(&narrowed.Spec) {
+			_, err := w.Objects(w.Widgets, version).Create(w.Ctx, fixture.Object(w.Widgets, version, "probe", "colour: red"),
+				metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: metav1.FieldValidationStrict})
+			assert.ErrorContains(c, err, `unknown field "spec.colour"`)
+		}
+	}, Patience, Tick)
+}

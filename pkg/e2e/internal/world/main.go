@@ -35,6 +35,12 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
+// SlowMain is Main for a package whose single steps take minutes on two cores.
+func SlowMain(m *testing.M) {
+	Patience *= 8
+	Main(m)
+}
+
 func runTests(m *testing.M) (int, error) {
 	dir, err := os.MkdirTemp("", "crd-manager-e2e-")
 	if err != nil {

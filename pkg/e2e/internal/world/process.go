@@ -3,6 +3,7 @@ package world
 import (
 	"bytes"
 	"context"
+	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -27,10 +28,16 @@ func (w *World) KeepDoing(work func(context.Context)) (stop func()) {
 	return stop
 }
 
+func (w *World) command(ctx context.Context, kubeconfig, program string, args ...string) *exec.Cmd {
+	cmd := testcluster.Command(ctx, kubeconfig, program, args...)
+	cmd.Env = append(cmd.Env, "CRD_MANAGER_SERVER_LAG="+w.serverLag.String())
+	return cmd
+}
+
 // Start runs a program until the test ends, and shows its output if the test fails.
 func (w *World) Start(kubeconfig, program string, args ...string) *testcluster.Process {
 	w.T.Helper()
-	process, err := testcluster.StartProcess(testcluster.Command(context.Background(), kubeconfig, program, args...))
+	process, err := testcluster.StartProcess(w.command(context.Background(), kubeconfig, program, args...))
 	require.NoError(w.T, err)
 	w.AdoptProcess(process)
 	return process
@@ -81,10 +88,10 @@ type Outcome struct {
 
 func (w *World) Exec(kubeconfig, stdin, program string, args ...string) Outcome {
 	w.T.Helper()
-	ctx, cancel := context.WithTimeout(w.Ctx, 3*Patience)
+	ctx, cancel := context.WithTimeout(w.Ctx, 2*Patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	cmd := testcluster.Command(ctx, kubeconfig, program, args...)
+	cmd := w.command(ctx, kubeconfig, program, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	err := cmd.Run()
 	require.NotNil(w.T, cmd.ProcessState, "%v", err)

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
+	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 )
 
 func Gzipped(t *testing.T, text string) []byte {
@@ -35,13 +36,19 @@ const (
 	defaultRevision = "r0"
 )
 
-// Only a failing test waits this long. PATIENCE=20s makes it fail sooner.
+// Patience is how long a failing check waits. PATIENCE=20s makes it fail sooner.
 var Patience = func() time.Duration {
 	if given, err := time.ParseDuration(os.Getenv("PATIENCE")); err == nil {
 		return given
 	}
-	return 10 * time.Minute
+	if len(BuildFlags()) > 0 {
+		return 5 * time.Minute // the race detector slows everything down
+	}
+	return 75 * time.Second // some of the manager's retries are a minute apart
 }()
+
+// shortServerLag spares a test on one API server the wait for others.
+const shortServerLag = 500 * time.Millisecond
 
 var worlds atomic.Int32
 
@@ -60,6 +67,8 @@ type World struct {
 	Program  string
 	Bundles  string
 	Releases int
+
+	serverLag time.Duration
 }
 
 // Shared gives a test a world on a cluster that it shares with others.
@@ -103,12 +112,18 @@ func (w *World) WithFastBinary() *World {
 func New(t *testing.T, cluster *testcluster.Cluster) *World {
 	t.Helper()
 	w := &World{Cluster: cluster, T: t, Ctx: t.Context(), Name: fmt.Sprintf("w%03d", worlds.Add(1)), Bundles: t.TempDir()}
-	w.Widgets, w.Program = w.CRDName("widgets"), Binary
+	w.Widgets, w.Program, w.serverLag = w.CRDName("widgets"), Binary, shortServerLag
 	promise.addWorld(w)
 	var err error
 	_, w.UserKubeconfig, err = cluster.User(w.Name, "system:masters")
 	require.NoError(t, err)
 	w.CreateNamespace(w.Name)
+	return w
+}
+
+// WithRealWaits has the program wait for other API servers as long as it does by default.
+func (w *World) WithRealWaits() *World {
+	w.serverLag = kube.DefaultServerLag
 	return w
 }
 
