@@ -18,6 +18,7 @@ import (
 func TestReleasedFlags(t *testing.T) {
 	root := newRoot(nil)
 	root.InitDefaultVersionFlag()
+	root.InitDefaultCompletionCmd()
 	var items []string
 	for _, cmd := range append(root.Commands(), root) {
 		items = append(items, cmd.CommandPath())
@@ -75,6 +76,8 @@ func TestReleasedExitCodes(t *testing.T) {
 	for _, args := range []string{
 		"version", "diff before.yaml before.yaml", "diff before.yaml after.yaml", "diff before.yaml absent.yaml",
 		"diff before.yaml", "unknown", "status --unknown", "status", "plan -f before.yaml",
+		"diff before.yaml after.yaml --fail-on loss", "diff before.yaml after.yaml --fail-on never",
+		"audit", "backups", "migrate", "migrate --all", "protect", "wait widgets.example.com --timeout 0s",
 	} {
 		_, code := runMain(t, args)
 		items = append(items, fmt.Sprintf("%s: %d", args, code))

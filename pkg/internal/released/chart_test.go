@@ -34,7 +34,11 @@ func TestReleasedChart(t *testing.T) {
 	templates, err := filepath.Glob(chart + "templates/*")
 	require.NoError(t, err)
 	define := regexp.MustCompile(`\{\{-? *define "([^"]+)"`)
+	key := regexp.MustCompile(`crdmanager\.cattle\.io/[a-z][-a-z]+`)
 	for _, template := range templates {
+		for _, match := range key.FindAll(read(t, template), -1) {
+			items = append(items, "key "+string(match))
+		}
 		for _, match := range define.FindAllSubmatch(read(t, template), -1) {
 			items = append(items, "template "+string(match[1]))
 		}
@@ -52,6 +56,9 @@ func allowedValues(path string, schema spec.Schema) (items []string) {
 	}
 	for name, property := range schema.Properties {
 		items = append(items, allowedValues(path+"."+name, property)...)
+	}
+	if schema.AdditionalProperties != nil && schema.AdditionalProperties.Schema != nil {
+		items = append(items, allowedValues(path+"{}", *schema.AdditionalProperties.Schema)...)
 	}
 	if schema.Items != nil {
 		items = append(items, allowedValues(path+"[]", *schema.Items.Schema)...)

@@ -45,7 +45,8 @@ func load(t *testing.T, patterns ...string) (packages []*types.Package) {
 
 func TestReleasedGoAPI(t *testing.T) {
 	var items []string
-	for _, pkg := range load(t, "pkg/apis/...", "pkg/generated/...", "pkg/gate/...", "pkg/cli/...", "crds/...") {
+	public := []string{"pkg/apis/...", "pkg/generated/...", "pkg/gate/...", "pkg/ensure/...", "pkg/cli/...", "crds/..."}
+	for _, pkg := range load(t, public...) {
 		for _, name := range pkg.Scope().Names() {
 			if token.IsExported(name) {
 				for _, item := range describe(pkg.Scope().Lookup(name)) {
@@ -59,14 +60,23 @@ func TestReleasedGoAPI(t *testing.T) {
 
 // The Go names of these constants are internal. Their values are in the output and in policies.
 func TestReleasedWords(t *testing.T) {
-	meanings := map[string]string{"plan.Action": "step", "compat.Kind": "finding", "harm.Effect": "effect"}
+	meanings := map[string]string{
+		"plan.Action": "step", "compat.Kind": "finding", "compat.Severity": "severity", "harm.Effect": "effect",
+		"audit.Check": "audit check", "audit.Severity": "audit severity",
+		"migrate.State": "migrate state", "diff.Change": "diff change",
+	}
 	var items []string
-	for _, pkg := range load(t, "pkg/internal/plan", "pkg/internal/schema/compat", "pkg/internal/schema/harm") {
+	for _, pkg := range load(t, "pkg/internal/plan", "pkg/internal/schema/compat", "pkg/internal/schema/harm",
+		"pkg/internal/audit", "pkg/internal/migrate", "pkg/internal/diff") {
 		for _, name := range pkg.Scope().Names() {
-			if c, isConst := pkg.Scope().Lookup(name).(*types.Const); isConst {
-				if meaning := meanings[types.TypeString(c.Type(), (*types.Package).Name)]; meaning != "" && constant.StringVal(c.Val()) != "" {
-					items = append(items, meaning+" "+constant.StringVal(c.Val()))
-				}
+			c, isConst := pkg.Scope().Lookup(name).(*types.Const)
+			// No output has AwaitRelease.
+			if !isConst || name == "AwaitRelease" {
+				continue
+			}
+			meaning := meanings[types.TypeString(c.Type(), (*types.Package).Name)]
+			if meaning != "" && constant.StringVal(c.Val()) != "" {
+				items = append(items, meaning+" "+constant.StringVal(c.Val()))
 			}
 		}
 	}

@@ -22,6 +22,9 @@ import (
 
 func TestReleasedJSON(t *testing.T) {
 	released.Check(t, "json", slices.Concat(
+		released.JSONKeys[display.Audit]("audit "),
+		released.JSONKeys[display.Backups]("backups "),
+		released.JSONKeys[display.Migration]("migrate "),
 		released.JSONKeys[display.Diff]("diff "),
 		released.JSONKeys[display.Run]("plan,apply "),
 		released.JSONKeys[display.Status]("status "),
@@ -46,8 +49,11 @@ func TestReleasedMetrics(t *testing.T) {
 	m := metrics.New("v")
 	m.SetStatus("p", v1alpha1.CRDPolicyStatus{
 		Conditions: []metav1.Condition{{Type: v1alpha1.ConditionReady}},
-		CRDs:       []v1alpha1.CRDStatus{{Name: "c", RecreatedAt: new(metav1.Now())}},
+		CRDs: []v1alpha1.CRDStatus{
+			{Name: "c", RecreatedAt: new(metav1.Now()), SchemaProtection: v1alpha1.SchemaEnforced},
+		},
 	})
+	m.CountPrevention("p", "c", "w")
 	m.Writes.WithLabelValues("p", "c", "a")
 	m.Repairs.WithLabelValues("p", "c")
 	m.Recreations.WithLabelValues("p", "c")

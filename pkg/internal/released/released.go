@@ -6,8 +6,13 @@
 //
 //	UPDATE_SURFACE=1 go test -count 1 -run TestReleased ./pkg/cli ./pkg/internal/...
 //
-// The folder testdata/d4bb832 holds what the binary of that commit stored on a real API server,
-// and the policy and sources that it was given. Those files are never edited.
+// The folders testdata/d4bb832 and testdata/18e1fed hold what the binary of that commit stored on a
+// real API server, and the policy and sources that it was given. Those files are never edited. In
+// 18e1fed, the CRDs fenceds, borroweds and retireds were caught by a watch in the middle of their
+// updates, and two files were kept small on purpose:
+//
+//   - stored/summeds.yaml was saved after removing the annotation that left its record no room;
+//   - backups/secrets-in-parts.yaml is from a build that splits at 100 bytes, and not at 900 KiB.
 package released
 
 import (

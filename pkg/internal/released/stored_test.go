@@ -12,92 +12,75 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
-	"github.com/crd-manager/crd-manager/pkg/internal/released"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/source"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/policyfile"
 )
 
-var release = released.Testdata("d4bb832") + "/"
-
-func decode[T any](t *testing.T, name string) *T {
-	t.Helper()
-	var object T
-	require.NoError(t, yaml.UnmarshalStrict(read(t, release+name), &object))
-	return &object
-}
-
-func storedCRD(t *testing.T, plural string) *plan.CRD {
-	t.Helper()
-	return decode[plan.CRD](t, "stored/"+plural+".yaml")
-}
-
-// desiredCRD loads the stored policy's sources as a manager does.
-func desiredCRD(t *testing.T, name string) plan.Desired {
-	t.Helper()
-	policy := decode[v1alpha1.CRDPolicy](t, "stored/policy.yaml")
-	snapshot, err := source.Load(t.Context(), (&source.Environment{BundleDir: release}).Entries(policy.Spec.Sources), source.Revisions{}, nil)
-	require.NoError(t, err)
-	require.Empty(t, snapshot.Failures)
-	all, _, err := plan.DesiredCRDs(plan.Input{Policy: policy, CRDs: snapshot.CRDs, Distribution: v1alpha1.DistributionOther})
-	require.NoError(t, err)
-	for _, desired := range all {
-		if desired.Name == name {
-			return desired
-		}
-	}
-	require.FailNow(t, "the policy lacks "+name)
-	return plan.Desired{}
-}
-
 func TestStoredPolicyOpensWhole(t *testing.T) {
-	policy := decode[v1alpha1.CRDPolicy](t, "stored/policy.yaml")
-	again, err := yaml.Marshal(policy)
-	require.NoError(t, err)
-	assert.YAMLEq(t, string(read(t, release+"stored/policy.yaml")), string(again))
-	assert.Equal(t, policy.Status.CRDs, policy.Status.Entries())
+	for _, r := range releases {
+		policy := r.storedPolicy(t)
+		again, err := yaml.Marshal(policy)
+		require.NoError(t, err)
+		assert.YAMLEq(t, string(read(t, r.path("stored/policy.yaml"))), string(again), r)
+		assert.Equal(t, policy.Status.CRDs, policy.Status.Entries(), r)
+	}
 }
 
 func TestPolicyFileMeansWhatItMeant(t *testing.T) {
-	for _, name := range []string{"policy.yaml", "stored/policy.yaml"} {
-		policies, err := policyfile.Read(t.Context(), release+name, nil)
-		require.NoError(t, err)
-		require.Len(t, policies, 1)
-		assert.Equal(t, decode[v1alpha1.CRDPolicy](t, "stored/policy.yaml").Spec, policies[0].Spec)
+	for _, r := range releases {
+		for _, name := range []string{"policy.yaml", "stored/policy.yaml"} {
+			policies, err := policyfile.Read(t.Context(), r.path(name), nil)
+			require.NoError(t, err)
+			require.Len(t, policies, 1)
+			assert.Equal(t, r.storedPolicy(t).Spec, policies[0].Spec, r.path(name))
+		}
 	}
 }
 
 func TestStoredRecordsOpenWhole(t *testing.T) {
-	for _, plural := range []string{"createds", "adopteds", "aheads", "blockeds", "fenceds"} {
-		crd := storedCRD(t, plural)
-		record, found := marks.ReadRecord(&crd.ObjectMeta)
-		require.True(t, found, plural)
-		assert.JSONEq(t, crd.Annotations[v1alpha1.AnnotationRecord], record.String(), plural)
-		assert.True(t, record.Describes(&crd.Spec), plural)
+	for r, plurals := range map[release][]string{
+		first:  {"createds", "adopteds", "aheads", "blockeds", "fenceds"},
+		second: {"assumeds", "borroweds", "charteds", "converteds", "fenceds", "hiddens", "retireds", "summeds"},
+	} {
+		for _, plural := range plurals {
+			t.Run(string(r)+"/"+plural, func(t *testing.T) {
+				record, crd := r.storedRecord(t, plural)
+				assert.JSONEq(t, crd.Annotations[v1alpha1.AnnotationRecord], record.String())
+				assert.True(t, record.Expanded(&crd.Spec).Describes(&crd.Spec))
+			})
+		}
 	}
 }
 
 func TestStoredCRDsGetNoNeedlessWrite(t *testing.T) {
 	for _, test := range []struct {
-		plural string
-		action plan.Action
-		state  v1alpha1.State
-		reason string
+		release release
+		plural  string
+		action  plan.Action
+		state   v1alpha1.State
+		reason  string
 	}{
-		{"createds", plan.NoOp, v1alpha1.StateCurrent, v1alpha1.ReasonUpToDate},
-		{"adopteds", plan.NoOp, v1alpha1.StateCurrent, v1alpha1.ReasonUpToDate},
-		{"aheads", plan.Inspect, v1alpha1.StateAhead, v1alpha1.ReasonOlderSource},
-		{"blockeds", plan.Inspect, v1alpha1.StateBlocked, v1alpha1.ReasonInspecting},
-		{"fenceds", plan.Inspect, v1alpha1.StateBlocked, v1alpha1.ReasonInspecting},
+		{first, "createds", plan.NoOp, v1alpha1.StateCurrent, v1alpha1.ReasonUpToDate},
+		{first, "adopteds", plan.NoOp, v1alpha1.StateCurrent, v1alpha1.ReasonUpToDate},
+		{first, "aheads", plan.Inspect, v1alpha1.StateAhead, v1alpha1.ReasonOlderSource},
+		{first, "blockeds", plan.Inspect, v1alpha1.StateBlocked, v1alpha1.ReasonInspecting},
+		{first, "fenceds", plan.Inspect, v1alpha1.StateBlocked, v1alpha1.ReasonInspecting},
+		{second, "assumeds", plan.NoOp, v1alpha1.StateCurrent, v1alpha1.ReasonUpToDate},
+		{second, "charteds", plan.NoOp, v1alpha1.StateCurrent, v1alpha1.ReasonUpToDate},
+		{second, "converteds", plan.NoOp, v1alpha1.StateCurrent, v1alpha1.ReasonUpToDate},
+		{second, "hiddens", plan.NoOp, v1alpha1.StateBlocked, v1alpha1.ReasonInspectionFailed},
+		{second, "borroweds", plan.Inspect, v1alpha1.StateBlocked, v1alpha1.ReasonInspecting},
 	} {
-		t.Run(test.plural, func(t *testing.T) {
-			live := storedCRD(t, test.plural)
-			decision := plan.Decide(desiredCRD(t, live.Name), plan.Observation{Live: live})
+		t.Run(string(test.release)+"/"+test.plural, func(t *testing.T) {
+			live := test.release.storedCRD(t, test.plural)
+			desired := test.release.desiredCRD(t, live.Name)
+			decision := plan.Decide(desired, plan.Observation{Live: live})
 			if test.action != plan.NoOp && decision.Action == plan.Mark {
 				// A source that has not been applied gets its direction noted, once.
 				assert.Equal(t, live.Spec, decision.Write.Spec)
-				decision = plan.Decide(desiredCRD(t, live.Name), plan.Observation{Live: decision.Write})
+				decision = plan.Decide(desired, plan.Observation{Live: decision.Write})
 			}
 			assert.Equal(t, test.action, decision.Action)
 			assert.Equal(t, test.state, decision.State)
@@ -108,27 +91,33 @@ func TestStoredCRDsGetNoNeedlessWrite(t *testing.T) {
 }
 
 func TestStoredFenceIsFinishedOrLifted(t *testing.T) {
-	live := storedCRD(t, "fenceds")
-	desired := desiredCRD(t, live.Name)
-	finish := plan.Decide(desired, plan.Observation{Live: live, Progress: plan.Progress{Inspected: plan.Inspected{Done: true, Settled: true}}})
-	require.Equal(t, plan.Contract, finish.Action, "the fence that stands is not put up again")
-	assert.Empty(t, compat.Compare(&finish.Write.Spec, desired.Source.Spec()).Findings)
+	for _, r := range releases {
+		t.Run(string(r), func(t *testing.T) {
+			live := r.storedCRD(t, "fenceds")
+			desired := r.desiredCRD(t, live.Name)
+			inspected := plan.Progress{Inspected: plan.Inspected{Done: true, Settled: true}}
+			finish := plan.Decide(desired, plan.Observation{Live: live, Progress: inspected})
+			require.Equal(t, plan.Contract, finish.Action, "the fence that stands is not put up again")
+			assert.Empty(t, compat.Compare(&finish.Write.Spec, desired.Source.Spec()).Findings)
 
-	lift := plan.DecideUnfence(live)
-	require.Equal(t, plan.Unfence, lift.Action)
-	fields := compat.RootSchema(&lift.Write.Spec, "v1").Properties["spec"].Properties
-	assert.Equal(t, compat.Schema{Type: "string"}, fields["colour"])
-	assert.Empty(t, fields["tier"].AllOf)
-	assert.Len(t, fields["tier"].Enum, 2)
+			lift := plan.DecideUnfence(live)
+			require.Equal(t, plan.Unfence, lift.Action)
+			fields := compat.RootSchema(&lift.Write.Spec, "v1").Properties["spec"].Properties
+			assert.Equal(t, compat.Schema{Type: "string"}, fields["colour"])
+			assert.Empty(t, fields["tier"].AllOf)
+			assert.Len(t, fields["tier"].Enum, 2)
+		})
+	}
 }
 
 func TestStoredMarkersComeOffAndLeaveOthers(t *testing.T) {
-	meta := &storedCRD(t, "adopteds").ObjectMeta
+	meta := &first.storedCRD(t, "adopteds").ObjectMeta
 	assert.True(t, marks.HasMarkers(meta))
 	assert.True(t, marks.IsLocked(meta))
 	marks.Release(meta)
 	assert.Empty(t, meta.Labels)
-	assert.Equal(t, map[string]string{"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Replace=true"}, meta.Annotations)
+	theirs := map[string]string{"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Replace=true"}
+	assert.Equal(t, theirs, meta.Annotations)
 }
 
 // formatOne is the record as the first release decodes it. That release ignores other keys.
@@ -150,8 +139,8 @@ func asFormatOne(t *testing.T, text string) (record formatOne) {
 }
 
 func TestOlderManagerReadsTodaysMarks(t *testing.T) {
-	stored := storedCRD(t, "createds")
-	today := plan.Decide(desiredCRD(t, stored.Name), plan.Observation{}).Write
+	stored := first.storedCRD(t, "createds")
+	today := plan.Decide(first.desiredCRD(t, stored.Name), plan.Observation{}).Write
 	require.NotNil(t, today)
 	const key = v1alpha1.AnnotationRecord
 	assert.Equal(t, asFormatOne(t, stored.Annotations[key]), asFormatOne(t, today.Annotations[key]))
@@ -176,20 +165,25 @@ func TestEmbeddedBundlesKeepTheirDigests(t *testing.T) {
 			today[crd.Name] = crd.Digest()
 		}
 	}
-	assert.Subset(t, *decode[map[string]string](t, "embedded-digests.yaml"), today)
+	assert.Subset(t, *decode[map[string]string](t, first.path("embedded-digests.yaml")), today)
 }
 
 // Managers of all releases share this CRD, and none of them ever contracts it.
 func TestPolicyCRDOnlyGrows(t *testing.T) {
-	var files manifest.Files
-	require.NoError(t, files.Add("policy-crd.yaml", bytes.NewReader(read(t, release+"policy-crd.yaml"))))
-	before, err := manifest.Decode("released", files.List)
-	require.NoError(t, err)
-	today, err := source.PolicyCRD()
-	require.NoError(t, err)
-	for _, finding := range compat.Compare(before.CRDs[0].Spec(), today.Spec()).Findings {
+	for r, allowed := range map[release][]string{
 		// The rules on accept and on a source's kind are looser, which no comparison of CEL can tell. An
 		// upgraded cluster keeps neither form of them, and each manager checks its policy itself.
-		assert.Contains(t, []string{"RuleAdded:spec.rules[]", "RuleAdded:spec.sources[]"}, finding.ID())
+		first:  {"RuleAdded:spec.rules[]", "RuleAdded:spec.sources[]"},
+		second: nil,
+	} {
+		var files manifest.Files
+		require.NoError(t, files.Add("policy-crd.yaml", bytes.NewReader(read(t, r.path("policy-crd.yaml")))))
+		before, err := manifest.Decode("released", files.List)
+		require.NoError(t, err)
+		today, err := source.PolicyCRD()
+		require.NoError(t, err)
+		for _, finding := range compat.Compare(before.CRDs[0].Spec(), today.Spec()).Findings {
+			assert.Contains(t, allowed, finding.ID(), r)
+		}
 	}
 }

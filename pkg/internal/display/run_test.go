@@ -1,0 +1,91 @@
+package display_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/display"
+	"github.com/crd-manager/crd-manager/pkg/internal/oneshot"
+	"github.com/crd-manager/crd-manager/pkg/internal/plan"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
+)
+
+func TestLastLineOfARun(t *testing.T) {
+	behind := inState(widgets, v1alpha1.StateForeign)
+	behind.Behind, behind.Degraded = true, true
+	required := inState(widgets, v1alpha1.StateForeign)
+	required.Mode = v1alpha1.ModeRequire
+	ownerGone := required
+	ownerGone.Degraded = true
+	for want, report := range map[string]*oneshot.Report{
+		"2 CRDs, 2 unchanged. All in order.":                         applied(current(widgets), current(gadgets)),
+		"1 CRD, 0 unchanged. All in order.":                          applied(required),
+		"1 CRD, 0 unchanged. 1 in need of attention.":                applied(ownerGone),
+		"2 CRDs, 1 unchanged. 1 in need of attention.":               applied(blocked(widgets), current(gadgets)),
+		"1 CRD, 0 unchanged. 1 ahead of the source.":                 applied(inState(widgets, v1alpha1.StateAhead)),
+		"0 CRDs, 0 unchanged; 1 other object skipped. All in order.": {Skipped: 1},
+		"0 CRDs, 0 unchanged. All in order. Nothing was written.":    {DryRun: true},
+		"0 CRDs, 0 unchanged. 2 in need of attention.":               {Unmatched: []string{"*.org", "*.net"}},
+
+		"1 CRD, 0 unchanged. 1 behind the source. 1 left to another owner, with no object checked.": applied(behind),
+	} {
+		assert.Equal(t, want, lastLine(brief(report)))
+	}
+}
+
+func TestGravestCRDsComeFirst(t *testing.T) {
+	noted, contracted := current("noted"), current("contracted")
+	noted.Notes = []string{"look"}
+	contracted.Changes = []plan.Finding{removal("spec.colour")}
+	ahead := inState("ahead", v1alpha1.StateAhead)
+	report := applied(current("unchanged"), noted, contracted, ahead, blocked("blocked"))
+	var order []string
+	for _, crd := range display.NewRun(report, false).CRDs {
+		order = append(order, crd.Name)
+	}
+	assert.Equal(t, []string{"blocked", "ahead", "contracted", "noted", "unchanged"}, order)
+	assert.NotContains(t, brief(report), "unchanged:")
+}
+
+// These look for the facts alone, so that the layout is free to change.
+func TestWhatARunNames(t *testing.T) {
+	crd := blocked(widgets, removal("spec.colour", "default/a"), accepted(removal("spec.shape", "default/b")))
+	crd.Changes[0].Harm.Places[0].Managers = []string{"flux"}
+	crd.Changes[0].Harm.Places[0].Values = map[string][]any{"default/a": {"red\n"}}
+	crd.Judged.Direction, crd.Judged.Sign = v1alpha1.DirectionNewer, "the version goes from 1.0 to 2.0"
+	crd.Gaps, crd.Backups = []compat.Gap{{Field: "spec.new"}}, []string{"saved.yaml"}
+	published := blocked(gadgets)
+	published.Published = &v1alpha1.CRDStatus{Findings: []v1alpha1.Finding{
+		{ID: "FieldRemoved:spec.size", Count: 7, Objects: []string{"default/c"}},
+	}}
+	report := applied(crd, published)
+	report.Unmatched, report.Notes = []string{"*.org"}, []v1alpha1.Note{{Message: "A CRD has left."}}
+	text := brief(report)
+	for _, fact := range []string{
+		"FieldRemoved:spec.colour", "default/a", "flux", `"red\n"`, "FieldRemoved:spec.shape", "default/b",
+		"the version goes from 1.0 to 2.0", "spec.new", "saved.yaml",
+		"says its manager", "FieldRemoved:spec.size", "default/c", "6 more",
+		`"*.org" matches no CRD`, "A CRD has left.",
+	} {
+		assert.Contains(t, text, fact)
+	}
+}
+
+func TestLongListsAreCutUnlessAskedForAll(t *testing.T) {
+	var harmless []plan.Finding
+	for _, path := range numbered("spec.item-%d", 30) {
+		harmless = append(harmless, removal(path))
+	}
+	manyAdditions := blocked(widgets)
+	manyAdditions.Additions = numbered("adds item-%d", 30)
+	for name, crd := range map[string]oneshot.CRD{
+		"objects":           blocked(widgets, removal("spec.a", numbered("item-%d", 30)...)),
+		"harmless findings": blocked(widgets, harmless...),
+		"additions":         manyAdditions,
+	} {
+		assert.NotContains(t, brief(applied(crd)), "item-29", name)
+		assert.Contains(t, inFull(applied(crd)), "item-29", name)
+	}
+}
