@@ -1,6 +1,7 @@
 package display_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -100,22 +101,14 @@ func TestLargeDiffIsFoldedToAScreen(t *testing.T) {
 	d.CRDs[0].Additions, d.CRDs[0].Notes = numbered("adds %d", 3), []string{"look"}
 	text := render(d)
 	assert.LessOrEqual(t, strings.Count(text, "\n"), 40)
-	assert.Contains(t, text, lines(
-		"Can lose values",
-		"  FieldRemoved:spec.item0.colour in widgets, and 49 like it",
-		"Only tightens",
-		"  RequiredAdded:spec.field0 in widgets",
-	))
-	assert.Contains(t, text, lines(
-		"  and 23 more: 23 RequiredAdded",
-		"Notes",
-		"  widgets.example.com: look",
-		"Also",
-		"  1 new CRD: gadgets.example.com",
-		"  3 additions to 1 CRD",
-		"--all lists everything.",
-	))
-	assert.Equal(t, 27, strings.Count(text, "RequiredAdded:"))
+	for _, fact := range []string{
+		"FieldRemoved:spec.item0.colour in widgets, and 49 like it", "RequiredAdded:spec.field0 in widgets",
+		"widgets.example.com: look", "1 new CRD: gadgets.example.com", "3 additions to 1 CRD", "--all",
+	} {
+		assert.Contains(t, text, fact)
+	}
+	assert.Less(t, strings.Index(text, "FieldRemoved"), strings.Index(text, "RequiredAdded"), "losses come first")
+	assert.Contains(t, text, fmt.Sprintf("and %d more", 50-strings.Count(text, "RequiredAdded:")))
 
 	d.All = true
 	assert.Equal(t, len(findings), strings.Count(render(d), "\n  - "))

@@ -2,8 +2,12 @@ package released_test
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -67,23 +71,45 @@ func objectsIn(t *testing.T, text []byte) []map[string]any {
 	return objects
 }
 
+// large are objects whose values do not compress, so that their backup took more than one Secret.
+func large(crd string) []map[string]any {
+	var objects []map[string]any
+	for _, name := range []string{"first", "second"} {
+		var noise []byte
+		for i := range 14500 {
+			sum := sha256.Sum256(fmt.Appendf(nil, "%s %d", name, i))
+			noise = append(noise, sum[:]...)
+		}
+		object := fixture.Object(crd, "v1", name, "").Object
+		object["spec"] = map[string]any{"colour": base64.StdEncoding.EncodeToString(noise)}
+		objects = append(objects, object)
+	}
+	return objects
+}
+
 func TestStoredBackupSecretsOpenWhole(t *testing.T) {
-	for file, crd := range map[string]string{
-		"secrets.yaml": "saveds.example.com", "secrets-in-parts.yaml": "saveds.example.org",
+	for _, test := range []struct {
+		file, crd string
+		secrets   int
+		objects   func(crd string) []map[string]any
+	}{
+		{"secrets.yaml", "saveds.example.com", 1, harmed},
+		{"secrets-in-parts.yaml", "saveds.example.org", 2, large},
 	} {
-		t.Run(file, func(t *testing.T) {
-			secrets := storedSecrets{items: decode[corev1.SecretList](t, second.path("backups/"+file)).Items}
+		t.Run(test.file, func(t *testing.T) {
+			secrets := storedSecrets{items: decode[corev1.SecretList](t, second.path("backups/"+test.file)).Items}
 			saved, err := backup.List(t.Context(), secrets)
 			require.NoError(t, err)
 			require.Len(t, saved, 1)
-			assert.Equal(t, "backup-"+crd+"-"+saved[0].ID, saved[0].Name)
-			assert.Equal(t, crd, saved[0].CRD)
+			assert.Equal(t, "backup-"+test.crd+"-"+saved[0].ID, saved[0].Name)
+			assert.Equal(t, test.crd, saved[0].CRD)
 			assert.Equal(t, 2, saved[0].Objects)
-			assert.Len(t, secrets.items, saved[0].Secrets)
+			assert.Equal(t, test.secrets, saved[0].Secrets)
 
 			text, err := backup.Read(t.Context(), secrets, saved[0].Name)
 			require.NoError(t, err)
-			assert.Equal(t, harmed(crd), objectsIn(t, text))
+			// assert.Equal would print a megabyte.
+			assert.True(t, reflect.DeepEqual(test.objects(test.crd), objectsIn(t, text)), "the objects differ")
 		})
 	}
 }
@@ -93,6 +119,7 @@ func TestStoredBackupFilesOpenWhole(t *testing.T) {
 	assert.Equal(t, harmed("saveds.example.com"), objectsIn(t, printed), "the output of the backups command")
 
 	gadget := fixture.Object("gadgets.example.com", "v1", "only", `colour: "no"`).Object
+	gadget["status"] = map[string]any{"phase": "Ready"}
 	want := append(harmed("widgets.example.com"), gadget)
 	stored := read(t, second.path("backups/file.yaml"))
 	assert.ElementsMatch(t, want, objectsIn(t, stored))

@@ -1,6 +1,7 @@
 package released_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -37,7 +38,10 @@ func TestReleasedChart(t *testing.T) {
 	key := regexp.MustCompile(`crdmanager\.cattle\.io/[a-z][-a-z]+`)
 	for _, template := range templates {
 		for _, match := range key.FindAll(read(t, template), -1) {
-			items = append(items, "key "+string(match))
+			// The webhook's own keys are never stored, and no user sets them.
+			if !bytes.Contains(match, []byte("/webhook-")) {
+				items = append(items, "key "+string(match))
+			}
 		}
 		for _, match := range define.FindAllSubmatch(read(t, template), -1) {
 			items = append(items, "template "+string(match[1]))

@@ -8,11 +8,8 @@
 //
 // The folders testdata/d4bb832 and testdata/18e1fed hold what the binary of that commit stored on a
 // real API server, and the policy and sources that it was given. Those files are never edited. In
-// 18e1fed, the CRDs fenceds, borroweds and retireds were caught by a watch in the middle of their
-// updates, and two files were kept small on purpose:
-//
-//   - stored/summeds.yaml was saved after removing the annotation that left its record no room;
-//   - backups/secrets-in-parts.yaml is from a build that splits at 100 bytes, and not at 900 KiB.
+// 18e1fed, a watch caught the CRDs fenceds and retireds in the middle of their updates, and summeds
+// was saved without the large annotation that had left its record no room.
 package released
 
 import (
