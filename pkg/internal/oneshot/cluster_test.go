@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +26,8 @@ type cluster struct {
 	t *testing.T
 	// answers are by path: an HTTP status code, or else a body.
 	answers map[string]any
+	// policiesServedAt is when the list of policies is first found.
+	policiesServedAt time.Time
 	// sent are the writes to anything but widgets and their CRD.
 	sent []*http.Request
 }
@@ -68,7 +71,7 @@ func (c *cluster) RoundTrip(request *http.Request) (*http.Response, error) {
 	case request.Method != http.MethodGet:
 		c.sent = append(c.sent, request)
 		_, err = io.Copy(response, request.Body)
-	case answer == nil:
+	case answer == nil, request.URL.Path == policiesPath && time.Now().Before(c.policiesServedAt):
 		response.WriteHeader(http.StatusNotFound)
 	default:
 		err = json.NewEncoder(response).Encode(answer)

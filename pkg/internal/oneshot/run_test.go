@@ -75,6 +75,20 @@ func TestWhenARunIsOK(t *testing.T) {
 		},
 		state: v1alpha1.StateForeign, ok: true, okIfStrict: true,
 	}, {
+		name: "a required CRD that lacks a field",
+		job: func(c *cluster) oneshot.Job {
+			c.SetCRD(fixture.Simple(widgets, size))
+			return ruled(c, "mode: Require", files(size+colour))
+		},
+		state: v1alpha1.StateForeign, ok: true, behind: true,
+	}, {
+		name: "a CRD that is only ever created, and lacks a field",
+		job: func(c *cluster) oneshot.Job {
+			c.SetCRD(fixture.Simple(widgets, size))
+			return ruled(c, "mode: CreateOnly, adopt: Always", files(size+colour))
+		},
+		state: v1alpha1.StateCurrent, ok: true, behind: true,
+	}, {
 		name:  "a required CRD that is missing",
 		job:   func(c *cluster) oneshot.Job { return ruled(c, "mode: Require", files(size)) },
 		state: v1alpha1.StateMissing,
@@ -190,6 +204,13 @@ func TestFailingRequests(t *testing.T) {
 		require.NoError(t, report.Err())
 		assert.True(t, report.OK())
 		assert.NotNil(t, c.CRD())
+	})
+	run(t, "include a list of policies whose kind is not served yet", func(t *testing.T, c *cluster) {
+		c.installFor("shop", size)
+		c.setPolicies(c.policy("", managesWidgets))
+		c.setLease(time.Second)
+		c.policiesServedAt = time.Now().Add(time.Second)
+		assert.Equal(t, v1alpha1.ReasonClaimed, c.run(oneshot.Options{}, filesJob(size)).CRDs[0].Reason)
 	})
 	run(t, "leave no way to find out in the end", func(t *testing.T, c *cluster) {
 		failFor(c, time.Hour)
