@@ -112,8 +112,11 @@ func (c *cluster) answer(request *http.Request) (any, error) {
 	}
 	if info.Verb == "list" {
 		list := map[string]any{"items": items}
-		if info.APIGroup == c.crd.Spec.Group {
-			list["apiVersion"], list["kind"] = version.String(), "ObjectList" // the dynamic client needs a kind
+		// The metadata and dynamic clients need a kind. A typed client knows its own.
+		if strings.Contains(request.Header.Get("Accept"), "PartialObjectMetadata") {
+			list["apiVersion"], list["kind"] = "meta.k8s.io/v1", "PartialObjectMetadataList"
+		} else if info.APIGroup == c.crd.Spec.Group {
+			list["apiVersion"], list["kind"] = version.String(), "ObjectList"
 		}
 		return list, nil
 	}
