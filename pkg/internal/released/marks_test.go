@@ -81,7 +81,7 @@ func TestStoredBorrowedFieldsAreFound(t *testing.T) {
 }
 
 func TestStoredRetiredVersionIsNotMigratedAgain(t *testing.T) {
-	live := second.storedCRD(t, "retireds")
+	live := second.storedCRD(t, "leavings")
 	desired := second.desiredCRD(t, live.Name).Source.Spec()
 	change := harm.Change{Live: &live.Spec, Desired: desired, StoredVersions: live.Status.StoredVersions}
 	require.Equal(t, []string{"v1"}, change.DroppedVersions())

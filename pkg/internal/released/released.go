@@ -8,7 +8,7 @@
 //
 // The folders testdata/d4bb832 and testdata/18e1fed hold what the binary of that commit stored on a
 // real API server, and the policy and sources that it was given. Those files are never edited. In
-// 18e1fed, a watch caught the CRDs fenceds and retireds in the middle of their updates, and summeds
+// 18e1fed, a watch caught the CRDs fenceds and leavings in the middle of their updates, and summeds
 // was saved without the large annotation that had left its record no room.
 package released
 

@@ -42,7 +42,7 @@ func TestPolicyFileMeansWhatItMeant(t *testing.T) {
 func TestStoredRecordsOpenWhole(t *testing.T) {
 	for r, plurals := range map[release][]string{
 		first:  {"createds", "adopteds", "aheads", "blockeds", "fenceds"},
-		second: {"assumeds", "borroweds", "charteds", "converteds", "fenceds", "hiddens", "retireds", "summeds"},
+		second: {"assumeds", "borroweds", "charteds", "converteds", "fenceds", "hiddens", "leavings", "summeds"},
 	} {
 		for _, plural := range plurals {
 			t.Run(string(r)+"/"+plural, func(t *testing.T) {
