@@ -27,10 +27,11 @@ const (
 	// These are the API server's words.
 	vanished     = "request to convert CR from an invalid group/version: example.com/v0"
 	notConverted = "conversion webhook for example.com/v1, Kind=Widget failed: no endpoints"
-	notAllowed   = `User "auditor" cannot list that`
 )
 
 var (
+	notAllowed = `User "auditor" cannot list that`
+
 	errVanished     = apierrors.NewInternalError(errors.New(vanished))
 	errNotConverted = apierrors.NewInternalError(errors.New(notConverted))
 	errForbidden    = apierrors.NewForbidden(schema.GroupResource{}, "", errors.New(notAllowed))
