@@ -9,7 +9,7 @@ LDFLAGS := -s -w -X github.com/crd-manager/crd-manager/pkg/cli.stampedVersion=$(
 # The tests wait on API servers more than they compute, so a few run at once even on two cores.
 TESTFLAGS ?= -parallel 8
 QUICK_TESTS := ./upgrades ./manager ./ownership ./commands ./gates ./charts ./internal/...
-LONG_TESTS := ./upstream ./histories ./chaos ./consumers
+LONG_TESTS := ./upstream ./histories ./chaos ./limits ./consumers
 # The program is linked once for all packages. The servers under test spend much of their time collecting garbage.
 E2E := GOGC=$${GOGC:-400} CRD_MANAGER_TEST_BINARY=$${CRD_MANAGER_TEST_BINARY:-$(CURDIR)/bin/crd-manager} go -C pkg/e2e test -count 1
 # The race detector makes the program ten times slower, so it gets the tests in which most runs at once.
@@ -47,9 +47,9 @@ tools:
 
 test: build tools ## Run the unit tests, and the quick ones against a real API server
 	go test -count 1 ./...
-	$(E2E) $(TESTFLAGS) -timeout 30m $(QUICK_TESTS)
+	$(E2E) $(TESTFLAGS) -p 3 -timeout 30m $(QUICK_TESTS)
 
-test-long: build tools ## Run the generated histories, injected faults, real CRDs and consumer modules
+test-long: build tools ## Run the generated histories, injected faults, size limits, real CRDs and consumer modules
 	$(E2E) $(TESTFLAGS) -p 1 -timeout 60m $(LONG_TESTS)
 
 test-unit: ## Run the tests that need no cluster

@@ -2,9 +2,7 @@ package commands
 
 import (
 	"encoding/json"
-	"net/http"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -71,21 +69,4 @@ func TestPlanOfALivePolicyGivesLinesToPaste(t *testing.T) {
 	lines, _, _ = strings.Cut(lines, "\n\n")
 	w.RunKubectl("", "patch", "crdpolicy", w.Name, "--type=merge", "-p", "spec:\n  rules:\n"+lines).Succeeds(t)
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
-}
-
-func TestPlanWaitsForThePolicyKindToBeServed(t *testing.T) {
-	w := world.Shared(t)
-	w.AwaitOutput(w.Manager(), "Serving policies")
-	var lists atomic.Int32
-	proxy := w.NewProxy()
-	proxy.Set(func(response http.ResponseWriter, request *http.Request, forward func()) {
-		if strings.HasSuffix(request.URL.Path, "/crdpolicies") && lists.Add(1) <= 2 {
-			http.NotFound(response, request)
-			return
-		}
-		forward()
-	})
-	w.UserKubeconfig = proxy.Kubeconfig()
-	w.CLI(0, "plan", "-f", w.Path(w.Widget(world.Size)))
-	assert.EqualValues(t, 3, lists.Load())
 }

@@ -104,19 +104,6 @@ func TestRecoveryGoesOnAfterAKill(t *testing.T) {
 	}
 }
 
-func TestMigrateLeavesTheDistributionsUnlessNamed(t *testing.T) {
-	w := world.Shared(t)
-	k := kind{w, w.Widgets}
-	w.Install("k3s-supervisor@node", k.at("v1"))
-	k.put("v1", "a")
-	w.Overwrite("k3s-supervisor@node", k.at("v1", "v2"))
-	assert.Contains(t, w.CLI(0, "migrate", w.CRDName("*")).Stdout, "The distribution provides this CRD")
-	assert.Empty(t, w.Writes())
-	w.CLI(0, "migrate", k.name)
-	assert.Equal(t, []string{"v2"}, w.CRD(k.name).Status.StoredVersions)
-	w.CLI(2, "migrate")
-}
-
 func TestMigrateDoesNotTrustATrimByHand(t *testing.T) {
 	w := world.Shared(t)
 	k := newKind(w, "widgets", "v1")

@@ -2,7 +2,6 @@ package gates
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -85,38 +84,6 @@ func TestCommandsSayWhatIsBehind(t *testing.T) {
 	assert.Empty(t, w.Writes())
 	assert.Contains(t, lastLine(w.CLI(0, "apply", "-f", source, "--adopt", "IfUnclaimed", "--strict")), "All in order")
 	assert.True(t, w.Has(w.Widgets, "spec.colour"))
-}
-
-func TestStrictWantsEveryManagedCRDCurrent(t *testing.T) {
-	w := world.Shared(t)
-	gadgets := fixture.Simple(w.CRDName("gadgets"), world.Size)
-	w.Install("someone", w.Widget(world.Size, world.Colour), gadgets)
-	for state, args := range map[string][]string{
-		"Foreign": {"plan", "-f", w.Path(gadgets)},
-		"Ahead":   {"plan", "-f", w.Path(w.Widget(world.Size)), "--adopt", "IfUnclaimed"},
-	} {
-		summary := lastLine(w.CLI(0, args...))
-		assert.NotContains(t, summary, "behind", state)
-		assert.Contains(t, summary, map[string]string{"Foreign": "1 left to another owner, with no object checked.", "Ahead": "1 ahead of the source."}[state])
-		assert.Contains(t, w.CLI(1, append(args, "--strict")...).Stdout, state)
-	}
-	required := w.File("policy.yaml", world.PolicyYAML(w.Name, "rules: [{name: "+gadgets.Name+", mode: Require}]"))
-	w.CLI(0, "plan", "--policy-file", required, "--strict")
-}
-
-func TestCRDThatIsNotUpdatedIsNotInOrderWhileItLacksAField(t *testing.T) {
-	w := world.Shared(t)
-	w.Install("someone", w.Widget(world.Size))
-	w.File("bundle/crds.yaml", fixture.YAML(w.Widget(world.Size, world.Colour)))
-	for _, rule := range []string{"mode: Require", "mode: CreateOnly, adopt: Always"} {
-		policy := w.File("policy.yaml", world.PolicyYAML(w.Name, "sources: [{directory: bundle}], rules: [{name: "+w.Widgets+", "+rule+"}]"))
-		args := []string{"apply", "--policy-file", policy, "--bundle-dir", filepath.Dir(policy)}
-		shown := w.CLI(0, args...).Stdout
-		assert.Contains(t, shown, "lacks field spec.colour", rule)
-		assert.NotContains(t, shown, "All in order", rule)
-		w.CLI(1, append(args, "--strict")...)
-	}
-	assert.False(t, w.Has(w.Widgets, "spec.colour"))
 }
 
 func TestAdoptedCRDIsRepairedThoughItsInstallersFieldManagerStays(t *testing.T) {

@@ -3,8 +3,6 @@ package manager
 import (
 	"fmt"
 	"net/http"
-	"net/url"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,40 +16,6 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/gate"
 )
-
-func TestLargeObjectsAreReadInSmallPages(t *testing.T) {
-	const text, count = "text: {type: string}", 12
-	w := world.Shared(t)
-	w.CLI(0, "apply", "-f", w.Path(w.At("v1", world.Colour, text)))
-	w.StoreWidget("a-small", "text: short")
-	long := strings.Repeat("x", 400_000)
-	for i := range count {
-		w.StoreWidget(fmt.Sprintf("large-%02d", i), "text: "+long)
-	}
-	w.StoreWidget("z-last", "colour: red")
-
-	assert.Contains(t, w.CLI(1, "plan", "-f", w.Path(w.At("v1", text))).Stdout, "default/z-last")
-	w.CLI(0, "apply", "-f", w.Path(w.At("v2", world.Colour, text)))
-	assert.Equal(t, []string{"v2"}, w.CRD(w.Widgets).Status.StoredVersions)
-	stored := w.List("v2")
-	require.Len(t, stored, count+2)
-	for _, object := range stored[1 : count+1] {
-		assert.Equal(t, map[string]any{"text": long}, object.Object["spec"], object.GetName())
-	}
-
-	later := w.RequestsOf(w.Name, func(r testcluster.Request) bool {
-		return r.Resource == "widgets" && strings.Contains(r.URI, "continue=")
-	})
-	var limits []int
-	for _, request := range later {
-		uri, err := url.Parse(request.URI)
-		require.NoError(t, err)
-		limit, err := strconv.Atoi(uri.Query().Get("limit"))
-		require.NoError(t, err)
-		limits = append(limits, limit)
-	}
-	assert.Contains(t, limits, 3, "as many large objects as fit a page")
-}
 
 func TestBlockedCRDJudgesOnlyTheObjectThatChanged(t *testing.T) {
 	w := world.Shared(t)

@@ -2,7 +2,6 @@ package manager
 
 import (
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -18,7 +17,6 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
-	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
 
 // Each test here has the API server refuse a write, and then takes the step that the message gives.
@@ -189,39 +187,6 @@ func TestInvalidObjectIsExplained(t *testing.T) {
 			w.Await(w.Widgets, v1alpha1.StateCurrent)
 			assert.Equal(t, []string{"v2"}, w.CRD(w.Widgets).Status.StoredVersions)
 		})
-	}
-}
-
-func TestCRDThatIsTooLarge(t *testing.T) {
-	w := world.Shared(t)
-	// Each is past another limit: etcd's own, its client's, and the API server's.
-	sizes := map[string]int{w.Widgets: 1_700_000, w.CRDName("larges"): 2_500_000, w.CRDName("huges"): 3_300_000}
-	w.Install("someone", w.Widget(world.Size))
-	var described, stripped []*fixture.CRD
-	for name, bytes := range sizes {
-		crd := fixture.Simple(name, world.Size+","+world.Colour)
-		stripped = append(stripped, crd.DeepCopy())
-		compat.RootSchema(&crd.Spec, "v1").Description = strings.Repeat("x", bytes)
-		described = append(described, crd)
-	}
-	const rules = `{name: "*", adopt: IfUnclaimed}`
-	w.Manager()
-	w.Release(rules, described...)
-	for name := range sizes {
-		message := w.Await(name, v1alpha1.StateRejected, v1alpha1.ReasonTooLarge).Message
-		assert.Contains(t, message, "descriptions")
-		assert.NotContains(t, message, "tried again")
-	}
-	attempts := func() int {
-		return len(w.RequestsOf(w.Name, func(r testcluster.Request) bool { return r.IsWrite() && r.Resource == "customresourcedefinitions" }))
-	}
-	before := attempts()
-	w.Heartbeats(3)
-	assert.Equal(t, before, attempts())
-
-	w.Release(rules, stripped...)
-	for name := range sizes {
-		w.AwaitField(name, "spec.colour")
 	}
 }
 

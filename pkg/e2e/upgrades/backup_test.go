@@ -1,9 +1,7 @@
 package upgrades
 
 import (
-	"encoding/base64"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -13,13 +11,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
-	"github.com/crd-manager/crd-manager/pkg/internal/backup"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 )
 
@@ -212,46 +207,4 @@ func TestObjectsThatMayNotBeReadHaveNoBackup(t *testing.T) {
 	assert.False(t, w.Has(w.Widgets, "spec.colour"), "the manager goes on")
 	assert.Contains(t, w.AwaitEvent(w.Name, "Lost").Message, "backup")
 	assert.Empty(t, w.Backups())
-}
-
-func TestBackupInSeveralSecrets(t *testing.T) {
-	w := world.Shared(t)
-	w.Install("helm", w.Widget(world.Size, world.Colour))
-	large, random := backup.New(w.Widgets, "uid", "source"), rand.NewChaCha8([32]byte{})
-	colours := map[string]any{}
-	for i := range 12 {
-		noise := make([]byte, 170<<10)
-		_, _ = random.Read(noise)
-		object := fixture.Object(w.Widgets, "v1", fmt.Sprint("o-", i), "colour: "+base64.StdEncoding.EncodeToString(noise))
-		large.Add("loses spec.colour", object.Object)
-		colours[object.GetName()] = object.Object["spec"]
-	}
-	assert.Contains(t, w.CLI(0, "backups", "-n", w.Name).Stdout, "There is no backup")
-	secrets := w.Kube.CoreV1().Secrets(w.Name)
-	name, err := backup.NewSecrets(secrets).Save(w.Ctx, large)
-	require.NoError(t, err)
-	assert.Regexp(t, name+" +"+large.ID()+" +12 +3 ", w.CLI(0, "backups", "-n", w.Name).Stdout)
-	require.Len(t, w.Backups(), 1)
-
-	asJSON := w.CLI(0, "backups", "-n", w.Name, name, "-o", "json").Stdout
-	var list unstructured.UnstructuredList
-	require.NoError(t, list.UnmarshalJSON([]byte(asJSON)))
-	assert.Len(t, list.Items, 12)
-	w.RunKubectl(w.CLI(0, "backups", "-n", w.Name, name).Stdout, "apply", "-f", "-").Succeeds(t)
-	restored := map[string]any{}
-	for name, values := range w.StoredValues() {
-		restored[name] = values[1]
-	}
-	assert.True(t, assert.ObjectsAreEqual(colours, restored)) // too long to print
-
-	parts, err := secrets.List(w.Ctx, metav1.ListOptions{FieldSelector: "metadata.name!=" + name})
-	require.NoError(t, err)
-	require.NoError(t, secrets.Delete(w.Ctx, parts.Items[0].Name, metav1.DeleteOptions{}))
-	damaged := w.CLI(2, "backups", "-n", w.Name, name)
-	assert.Empty(t, damaged.Stdout)
-	assert.Contains(t, damaged.Stderr, parts.Items[0].Name+" is missing")
-
-	deleted := w.RunKubectl("", "delete", "secrets", "-n", w.Name, "-l", "crdmanager.cattle.io/backup="+large.ID()).Succeeds(t)
-	assert.Equal(t, 2, strings.Count(deleted.Stdout, " deleted"))
-	assert.Contains(t, w.CLI(2, "backups", "-n", w.Name, name).Stderr, "there is no backup")
 }

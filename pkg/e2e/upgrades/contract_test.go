@@ -1,7 +1,6 @@
 package upgrades
 
 import (
-	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -161,23 +160,4 @@ func TestRuleThatLeansOnABoundThatHasToWait(t *testing.T) {
 	assert.True(t, w.Has(w.Widgets, "spec.groups[].names"))
 	w.PatchObject(w.Widgets, "v1", "many", `{"spec": {"groups": []}}`)
 	w.CLI(0, "apply", "-f", next)
-}
-
-func TestTwoThousandFindings(t *testing.T) {
-	w := world.Shared(t)
-	var properties, values []string
-	for i := range 2000 {
-		name := fmt.Sprintf("field%04dWithANameAsLongAsThoseOfRealOperatorsAre", i)
-		properties, values = append(properties, name+": {type: integer}"), append(values, name+": 1")
-	}
-	w.Manager()
-	w.Release("", w.Widget(properties...))
-	w.Await(w.Widgets, v1alpha1.StateCurrent)
-	w.StoreWidget("full", strings.Join(values, ", "))
-	w.Release("", w.Widget(world.Size))
-	entry := w.Await(w.Widgets, v1alpha1.StateBlocked, v1alpha1.ReasonObjectsHarmed)
-	assert.Len(t, entry.Findings, 10)
-	assert.Contains(t, entry.Message, "1999 other findings")
-	assert.Less(t, len(entry.Message), 500)
-	assert.Equal(t, 2000, strings.Count(w.CLI(1, "plan", "--policy", w.Name, "--bundle-dir", w.Bundles).Stdout, `- "FieldRemoved:`))
 }

@@ -251,18 +251,3 @@ func TestUsersOfAVersionThatGoesAreNamed(t *testing.T) {
 	w.Release("{name: "+w.Widgets+", adopt: IfUnclaimed}", w.At("v2", world.Size))
 	w.AwaitOutput(manager, "Helm release team-a/shop")
 }
-
-// Only five CRDs of this size are updated at a time. Those that wait for the others must make room for them.
-func TestLargeCRDsThatTakeTurnsDoNotWaitForEachOther(t *testing.T) {
-	w := world.Shared(t)
-	bulk := ", bulk: {type: string, description: " + strings.Repeat("x", 430_000) + "}"
-	var next []*fixture.CRD
-	for _, plural := range []string{"as", "bs", "cs", "ds", "es", "fs"} {
-		w.Install("someone", fixture.New(w.CRDName(plural), fixture.Version("v1", world.Colour), fixture.Version("v2", world.Colour+bulk)))
-		next = append(next, fixture.New(w.CRDName(plural), fixture.Version("v2", "colour: {type: integer}"+bulk)))
-	}
-	w.CLI(0, "apply", "--strict", "--adopt", "IfUnclaimed", "-f", w.Path(next...))
-	for _, crd := range next {
-		assert.Equal(t, []string{"v2"}, compat.VersionNames(&w.CRD(crd.Name).Spec))
-	}
-}

@@ -12,7 +12,7 @@ import (
 
 // Tests leave their CRDs behind, and each one makes every later write of a CRD, and every run of
 // kubectl or Helm, slower. So a cluster serves only this many.
-const testsPerCluster = 25
+const testsPerCluster = 40
 
 // sharedCluster serves tests that keep to an API group and a manager of their own.
 type sharedCluster struct {

@@ -1,4 +1,4 @@
-package manager
+package limits
 
 import (
 	"encoding/json"
