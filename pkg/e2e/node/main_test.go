@@ -30,6 +30,7 @@ func TestMain(m *testing.M) {
 		exitOn(testnode.Check())
 		finish, err := prepare()
 		exitOn(err)
+		world.Patience *= 2 // several nodes may share two cores
 		world.Main(suite{m, finish})
 	}
 }

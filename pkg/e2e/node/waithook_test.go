@@ -27,6 +27,7 @@ func TestHelmWaitsForTheCRDs(t *testing.T) {
 		w.helm("install", "crds", w.example("example-crd")).Succeeds(t)
 		w.helm("install", "dependent", dependent).Succeeds(t)
 		w.RequireObject(w.Widgets, "first", "size: 1")
+		assert.Contains(t, w.lastLog("wait"), "msg=Ready", "or the manager was only quicker than Helm")
 		assert.Equal(t, "0.1.0", w.CRD(w.Widgets).Labels["app.kubernetes.io/version"])
 		w.RequireAbsent(world.HelmReleases)
 	})
@@ -56,7 +57,7 @@ func TestWaitHookReportsEachRevision(t *testing.T) {
 		assert.True(t, w.Has(w.Widgets, "spec.colour"))
 		w.helm("rollback", "crds", "3").Succeeds(t)
 		assert.Len(t, w.logs("wait"), 5)
-		assert.Contains(t, w.lastLog("wait"), "Ready")
+		assert.Contains(t, w.lastLog("wait"), "msg=Ready")
 	})
 }
 
