@@ -14,8 +14,9 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 )
 
-// stopManager gives the manager's new pod no node to run on. It does not change the revision.
-const stopManager = "--set=crd-manager.nodeSelector.no-such-label=x"
+// stopManager gives the manager's new pod no node to run on. It changes neither the revision nor the hooks.
+const stopManager = `--set-json=crd-manager.affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution":
+	{"nodeSelectorTerms": [{"matchExpressions": [{"key": "no-such-label", "operator": "Exists"}]}]}}}`
 
 func TestSubchartGatesRollsAndRollsBack(t *testing.T) {
 	forEachHelm(t, shared, func(t *testing.T, w *nodeWorld) {
