@@ -17,6 +17,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
+	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 )
 
 const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
@@ -154,4 +155,22 @@ func (s *sourceFlags) givenDistribution() v1alpha1.Distribution {
 		return ""
 	}
 	return s.distribution
+}
+
+// removeAfterFlag is a duration, or "never".
+type removeAfterFlag time.Duration
+
+func removeAfterVar(flags *pflag.FlagSet, value *time.Duration, byDefault time.Duration) {
+	*value = byDefault
+	flags.Var((*removeAfterFlag)(value), "remove-after", "how long what a release drops is kept after that release has switched, or never; a rule's removeAfter comes first")
+}
+
+func (f *removeAfterFlag) String() string { return plan.FormatRemoveAfter(time.Duration(*f)) }
+
+func (*removeAfterFlag) Type() string { return "duration" }
+
+func (f *removeAfterFlag) Set(text string) error {
+	wait, err := plan.ParseRemoveAfter(text)
+	*f = removeAfterFlag(wait)
+	return err
 }

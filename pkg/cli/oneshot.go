@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
@@ -33,6 +34,7 @@ type oneShot struct {
 	// all and showValues lengthen the output.
 	all, showValues bool
 	backup          string
+	removeAfter     time.Duration
 
 	sources                sourceFlags
 	input                  inputFlags
@@ -50,6 +52,7 @@ func (o *oneShot) addTo(cmd *cobra.Command) {
 	choiceVar(flags, &o.adopt, "adopt", "", "with -f, when to take over an existing CRD", v1alpha1.AdoptNever, v1alpha1.AdoptIfUnclaimed, v1alpha1.AdoptAlways)
 	flags.BoolVar(&o.assumeNewer, "assume-newer", false, "with -f, take the files to be newer than the live CRDs; what would harm an object is still held")
 	flags.StringArrayVar(&o.accept, "accept", nil, "with -f, [CRD=]FINDING to apply despite its harm; without CRD=, for every CRD given (repeatable)")
+	removeAfterVar(flags, &o.removeAfter, 0)
 	flags.BoolVar(&o.strict, "strict", false, "exit 1 unless every CRD is Current or only required, and none is behind its source")
 	flags.BoolVar(&o.all, "all", false, "show every finding, path and object, where the text would give the first few")
 	flags.BoolVar(&o.showValues, "show-values", false, "show the values that would be lost; they may be secret")
@@ -77,8 +80,13 @@ func (o *oneShot) run(cmd *cobra.Command, _ []string) error {
 		}
 		jobs = append(jobs, job)
 	}
+	var removeAfter *time.Duration
+	if cmd.Flags().Changed("remove-after") {
+		removeAfter = &o.removeAfter
+	}
 	report, err := oneshot.Run(ctx, clients, gitVersion, jobs, oneshot.Options{
-		DryRun: o.dryRun, Strict: o.strict, ShowValues: o.showValues, BackupFile: o.backup, Distribution: o.sources.givenDistribution(),
+		RemoveAfter: removeAfter,
+		DryRun:      o.dryRun, Strict: o.strict, ShowValues: o.showValues, BackupFile: o.backup, Distribution: o.sources.givenDistribution(),
 		Load: func(ctx context.Context, policy *v1alpha1.CRDPolicy) (*manifest.Set, error) {
 			return o.loadPolicy(ctx, cmd, clients, policy)
 		},

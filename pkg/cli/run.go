@@ -11,6 +11,7 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/controller"
+	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/fetch"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/policyfile"
 )
@@ -71,6 +72,7 @@ Each flag can also be set by a variable, such as CRD_MANAGER_POLICY_FILE for --p
 	flags.StringSliceVar(&allow, "allow-source", nil, "start of the addresses that charts and remote sources may be fetched from (repeatable; default: none)")
 	flags.BoolVar(&noDefault, "no-default-policy", false, "do not create the built-in policy")
 	flags.StringVar(&options.Revision, "revision", "", "revision to list in status.readyRevisions once it is Ready")
+	removeAfterVar(flags, &options.RemoveAfter, plan.DefaultRemoveAfter)
 	flags.BoolVar(&options.Suspend, "suspend", false, "keep reporting, but write to no policy's CRDs")
 	flags.BoolVar(&options.Backup, "backup", false, "save the objects that an accepted change harms, in Secrets of the manager's namespace")
 	flags.StringVar(&options.Listen, "listen", ":8080", "address of /healthz, /readyz, /policies/{name} and /metrics")

@@ -30,7 +30,7 @@ import (
 // The error is an [*InputError], a [*NotReadyError], a [*BlockedError], or one that left no way to
 // find out, such as the API server's or the context's. The result is set with the second and third.
 func CRDs(ctx context.Context, config *rest.Config, files fs.FS, options ...Option) (*Result, error) {
-	s := settings{owner: plan.ManualPolicy, adopt: v1alpha1.AdoptNever, accept: map[string][]string{}}
+	s := settings{owner: plan.ManualPolicy, adopt: v1alpha1.AdoptNever, removeAfter: plan.DefaultRemoveAfter, accept: map[string][]string{}}
 	for _, option := range options {
 		option(&s)
 	}
@@ -52,7 +52,7 @@ func CRDs(ctx context.Context, config *rest.Config, files fs.FS, options ...Opti
 	job := oneshot.FilesJob(set, s.adopt, s.assumeNewer, s.accept)
 	job.Policy.Name, job.Origin = s.owner, plan.FromGo
 	report, err := oneshot.Run(ctx, clients, gitVersion, []oneshot.Job{job}, oneshot.Options{
-		DryRun: s.dryRun, BackupFile: s.backupFile, Progress: func(reconcile.Progress) {}, Lost: func(string, reconcile.Loss) {},
+		DryRun: s.dryRun, RemoveAfter: &s.removeAfter, BackupFile: s.backupFile, Progress: func(reconcile.Progress) {}, Lost: func(string, reconcile.Loss) {},
 	})
 	if err == nil {
 		err = report.Err()

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
@@ -20,6 +22,7 @@ type settings struct {
 	owner, backupFile   string
 	adopt               v1alpha1.Adopt
 	assumeNewer, dryRun bool
+	removeAfter         time.Duration
 	accept              map[string][]string
 }
 
@@ -43,6 +46,14 @@ func Accept(crd string, findings ...string) Option {
 	return func(s *settings) { s.accept[crd] = append(s.accept[crd], findings...) }
 }
 
+// Never is the [RemoveAfter] that keeps for ever what a release drops.
+const Never = plan.Never
+
+// RemoveAfter is how long the fields and versions that a release drops are kept after it has switched,
+// for the replicas of the old release and for a rollback. The default is an hour. They go at the
+// first call after that.
+func RemoveAfter(wait time.Duration) Option { return func(s *settings) { s.removeAfter = wait } }
+
 // Backup saves the objects that an accepted finding harms in a file first. If that fails, the loss waits.
 func Backup(file string) Option { return func(s *settings) { s.backupFile = file } }
 
@@ -55,6 +66,9 @@ func (s *settings) check(config *rest.Config, set *manifest.Set) error {
 	}
 	if len(s.owner) > validation.DNS1123LabelMaxLength || len(validation.IsDNS1123Subdomain(s.owner)) > 0 {
 		return fmt.Errorf("the owner %q: use at most 63 lower-case letters, digits, dashes and dots", s.owner)
+	}
+	if s.removeAfter < 0 {
+		return errors.New("RemoveAfter cannot be negative")
 	}
 	for name, findings := range s.accept {
 		if !slices.ContainsFunc(set.CRDs, func(crd *manifest.CRD) bool { return crd.Name == name }) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/oneshot"
@@ -33,6 +34,9 @@ type CRD struct {
 	Reason, Message string
 	// Findings are what the file removes or tightens.
 	Findings []Finding
+	// Kept is what the CRD has beyond its file. RemoveAt, unless zero, is when a call may remove that.
+	Kept     []v1alpha1.Kept
+	RemoveAt time.Time
 
 	isOK bool
 }
@@ -52,6 +56,7 @@ func newResult(report *oneshot.Report, warnings []string) *Result {
 		crd := CRD{
 			Name: from.Name, State: from.State, Ready: from.Ready, Behind: from.Behind, Changed: len(from.Steps) > 0 && !report.DryRun,
 			Owner: from.Owner, Reason: from.Reason, Message: from.Message, isOK: from.OK && (!from.Behind || !from.Degraded),
+			Kept: from.Kept, RemoveAt: from.RemoveAt,
 		}
 		for _, change := range from.Changes {
 			finding := Finding{ID: change.ID(), Accepted: change.Accepted}

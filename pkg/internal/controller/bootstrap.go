@@ -33,7 +33,7 @@ func (h *handler) bootstrap() error {
 	// appliedTo is the UID of the CRD under which the policies were last applied.
 	var appliedTo types.UID
 	first := make(chan error, 1)
-	h.policyCRD = h.newWorker(h.ctx, desired, reconcile.Request{Memory: reconcile.NewMemory(v1alpha1.CRDStatus{}), Policy: reconcile.NoPolicy{}}, func() {
+	h.policyCRD = h.newWorker(h.ctx, desired, reconcile.Request{Memory: reconcile.NewMemory(v1alpha1.CRDStatus{}), Policy: reconcile.NoPolicy{}}, nil, func() {
 		var err error
 		switch status := h.policyCRD.state().status; {
 		case status.Ready && status.UID == appliedTo:

@@ -35,9 +35,6 @@ func (p *policy) Lost(loss reconcile.Loss) {
 // VersionInUse announces who uses a version that goes. It is part of reconcile.Policy.
 func (p *policy) VersionInUse(crd, note string) { p.announce(status.VersionInUseEvent(crd, note)) }
 
-// LeftToCheck announces what an update leaves to a person. It is part of reconcile.Policy.
-func (p *policy) LeftToCheck(crd, note string) { p.announce(status.CheckObjectsEvent(crd, note)) }
-
 func (p *policy) announce(event status.Event) {
 	if event.Reason == status.ReasonRecreated {
 		p.metrics.Recreations.WithLabelValues(p.name, event.CRD).Inc()

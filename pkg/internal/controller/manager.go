@@ -12,6 +12,7 @@ import (
 	"net"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -42,6 +43,8 @@ type Options struct {
 	AllowSources fetch.AllowList
 	Revision     string
 	Suspend      bool
+	// RemoveAfter is the default of the rules' removeAfter.
+	RemoveAfter time.Duration
 	// Backup saves the objects that an accepted change harms, in Secrets.
 	Backup bool
 	Listen string

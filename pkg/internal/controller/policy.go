@@ -14,6 +14,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/reconcile"
+	"github.com/crd-manager/crd-manager/pkg/internal/schedule"
 	"github.com/crd-manager/crd-manager/pkg/internal/source"
 )
 
@@ -26,7 +27,7 @@ type policy struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	release reconcile.Release
+	releases schedule.Releases
 
 	mutex   sync.Mutex
 	loader  *loader
@@ -143,12 +144,12 @@ func (p *policy) load(live *v1alpha1.CRDPolicy, snapshot *source.Snapshot, inClu
 	next := &loaded{generation: live.Generation, snapshot: snapshot, inCluster: inCluster, desired: map[string]plan.Desired{}, failures: snapshot.Failures}
 	all, unmatched, err := plan.DesiredOrSuspended(plan.Input{
 		Policy: live, CRDs: snapshot.CRDs, LastRead: snapshot.LastRead, SourceFailed: len(snapshot.Failures) > 0, InCluster: inCluster,
-		Distribution: p.Distribution, Suspend: p.Suspend, Origin: p.originOf(p.name),
+		Distribution: p.Distribution, Suspend: p.Suspend, Origin: p.originOf(p.name), RemoveAfter: p.RemoveAfter,
 	})
 	if next.unmatched = unmatched; err != nil {
 		next.failures = append(slices.Clone(next.failures), err)
 	}
-	p.release.Set(all)
+	p.releases.Set(all)
 	for _, desired := range all {
 		next.desired[desired.Name] = desired
 	}
@@ -179,7 +180,8 @@ func (p *policy) assign(next *loaded, live *v1alpha1.CRDPolicy) {
 		// Counters start at zero, or increase() would miss their first step.
 		p.metrics.Repairs.WithLabelValues(p.name, name)
 		p.metrics.Recreations.WithLabelValues(p.name, name)
-		p.workers[name] = p.newWorker(p.ctx, desired, reconcile.Request{Memory: reconcile.NewMemory(entries[name]), Policy: p, Release: &p.release}, func() { p.enqueue(p.name) })
+		request := reconcile.Request{Memory: reconcile.NewMemory(entries[name]), Policy: p}
+		p.workers[name] = p.newWorker(p.ctx, desired, request, &p.releases, func() { p.enqueue(p.name) })
 		p.startWorker(p.workers[name])
 	}
 }

@@ -23,6 +23,7 @@ import (
 	generated "github.com/crd-manager/crd-manager/pkg/generated/controllers/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/backup"
 	"github.com/crd-manager/crd-manager/pkg/internal/reconcile"
+	"github.com/crd-manager/crd-manager/pkg/internal/schedule"
 )
 
 const (
@@ -35,12 +36,12 @@ const (
 type handler struct {
 	*manager
 	// ctx ends with the leadership. Lasso gives handlers no context of their own.
-	ctx        context.Context
-	reconciler *reconcile.Reconciler
-	policies   generated.CRDPolicyController
-	crds       lasso.Controller
-	events     eventQueue
-	guards     *guardWatch
+	ctx       context.Context
+	scheduler *schedule.Scheduler
+	policies  generated.CRDPolicyController
+	crds      lasso.Controller
+	events    eventQueue
+	guards    *guardWatch
 	// ConfigMaps and folders are watched only once a policy uses one, so a manager that has none
 	// needs no right to them.
 	watchConfigMaps func()
@@ -77,10 +78,11 @@ func (h *handler) Register(ctx context.Context) error {
 // lead runs the controllers. It returns when ctx has ended and every worker has stopped.
 func (m *manager) lead(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
-	h := &handler{manager: m, ctx: ctx, reconciler: reconcile.New(m.clients, m.gitVersion), active: map[string]*policy{}, events: newEventQueue(ctx, m.core)}
+	reconciler := reconcile.New(m.clients, m.gitVersion)
+	h := &handler{manager: m, ctx: ctx, scheduler: schedule.New(reconciler), active: map[string]*policy{}, events: newEventQueue(ctx, m.core)}
 	defer h.stop(cancel)
 	if m.Backup {
-		h.reconciler.Backups = backup.NewSecrets(m.core.Secrets(m.Namespace))
+		reconciler.Backups = backup.NewSecrets(m.core.Secrets(m.Namespace))
 	}
 	m.metrics.Leader.Set(1)
 

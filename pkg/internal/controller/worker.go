@@ -13,6 +13,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/objects"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/reconcile"
+	"github.com/crd-manager/crd-manager/pkg/internal/schedule"
 )
 
 // worker reconciles one CRD again and again, in a goroutine of its own: a migration can take an
@@ -22,9 +23,7 @@ type worker struct {
 	ctx       context.Context
 	stop      context.CancelFunc
 	reconcile func(context.Context, plan.Desired) reconcile.Result
-	// leave ends what the last run could not, if the CRD or its policy goes in the middle of a write.
-	leave    func() error
-	metadata func() reconcile.Metadata
+	metadata  func() reconcile.Metadata
 	// onStatus is called when there is a new status.
 	onStatus func()
 
@@ -49,16 +48,15 @@ type workerState struct {
 	isRunning bool
 }
 
-func (h *handler) newWorker(ctx context.Context, desired plan.Desired, request reconcile.Request, onStatus func()) *worker {
+func (h *handler) newWorker(ctx context.Context, desired plan.Desired, request reconcile.Request, releases *schedule.Releases, onStatus func()) *worker {
 	w := &worker{name: desired.Name, onStatus: onStatus, notified: make(chan struct{}), cancelRun: func() {}}
 	w.desired, w.busySince = desired, time.Now()
 	w.ctx, w.stop = context.WithCancel(ctx)
 	w.metadata = func() reconcile.Metadata { return h.cachedMetadata(w.name) }
 	w.reconcile = func(ctx context.Context, desired plan.Desired) reconcile.Result {
 		request.Desired, request.Cache = desired, w
-		return h.reconciler.Reconcile(ctx, request)
+		return h.scheduler.Reconcile(ctx, request, releases)
 	}
-	w.leave = func() error { return h.reconciler.Leave(h.ctx, request) }
 	return w
 }
 
@@ -77,9 +75,6 @@ func (w *worker) run() {
 			w.idle(ctx, result, notified)
 		}
 		cancel()
-	}
-	if err := w.leave(); err != nil {
-		logrus.WithField("crd", w.name).WithError(err).Error("Left an update unchecked")
 	}
 }
 

@@ -41,6 +41,8 @@ type Finding struct {
 
 	// isLoss means that a rule accepts the harm, maybe under another id.
 	isLoss bool
+	// later says when the finding is applied, if that is not now.
+	later string
 }
 
 func newFinding(from plan.Finding) Finding {
@@ -73,6 +75,9 @@ func (p *Page) findings(findings []Finding, harmlessLimit int) {
 			if f.isLoss {
 				accepted = "accepted; "
 			}
+			if f.later != "" {
+				accepted += f.later + "; "
+			}
 			p.line("  %s %s: %s%s%s", p.paint(red, "!"), p.paint(red, f.ID), accepted, f.Message, f.note())
 			p.places(f)
 		case f.Backward:
@@ -80,7 +85,9 @@ func (p *Page) findings(findings []Finding, harmlessLimit int) {
 		case harmless < harmlessLimit || p.all:
 			harmless++
 			verdict := ""
-			if f.Accepted {
+			if f.later != "" {
+				verdict = ": " + f.later
+			} else if f.Accepted {
 				verdict = ": accepted"
 			} else if f.Severity != "" {
 				verdict = ": " + strings.ToLower(severityTitles[f.Severity])

@@ -12,7 +12,10 @@ import (
 
 const progressInterval = time.Second
 
-var activities = map[plan.Action]string{plan.Inspect: "inspecting", plan.Migrate: "migrating", plan.CleanManagedFields: "cleaning up managedFields"}
+var activities = map[plan.Action]string{
+	plan.Inspect: "inspecting", plan.Migrate: "migrating", plan.CleanManagedFields: "cleaning up managedFields",
+	plan.RemoveOldValues: "removing values of the old type",
+}
 
 // Progress returns a function that tells of long work, a line a second at most.
 func Progress(out io.Writer) func(reconcile.Progress) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/oneshot"
@@ -50,6 +51,9 @@ type CRDRun struct {
 	// Direction is how the source was judged against the live CRD, and DirectionSign the evidence.
 	Direction     v1alpha1.Direction `json:"direction,omitempty"`
 	DirectionSign string             `json:"directionSign,omitempty"`
+	// Kept is what the CRD keeps beyond its source, and RemoveAt when the wait for removing that ends.
+	Kept     []v1alpha1.Kept `json:"kept,omitempty"`
+	RemoveAt time.Time       `json:"removeAt,omitzero"`
 	// Backups say where harmed objects were saved.
 	Backups []string `json:"backups,omitempty"`
 	// Missing are the versions and fields that the source has and the CRD lacks.
@@ -72,6 +76,7 @@ func NewRun(report *oneshot.Report, all bool) Run {
 			Reason: result.Reason, Message: result.Message, Steps: result.Steps, Additions: result.Additions, Notes: result.Notes,
 			UncheckedVersions: slices.Compact(slices.Sorted(slices.Values(result.Unchecked))), Backups: result.Backups,
 			Direction: result.Judged.Direction, DirectionSign: result.Judged.Sign, mayAssumeNewer: result.MayAssumeNewer,
+			Kept: result.Kept, RemoveAt: result.RemoveAt.UTC().Truncate(time.Second),
 		}
 		crd.isUnread = result.Unread || len(result.Unchecked) > 0
 		crd.isUnjudged = result.State == v1alpha1.StateForeign && result.Mode == v1alpha1.ModeManage
@@ -79,7 +84,11 @@ func NewRun(report *oneshot.Report, all bool) Run {
 			crd.addPublished(result.Published.Findings)
 		}
 		for _, finding := range result.Changes {
-			crd.Findings = append(crd.Findings, newFinding(finding))
+			shown := newFinding(finding)
+			if i := slices.IndexFunc(crd.Kept, func(kept v1alpha1.Kept) bool { return kept.ID == shown.ID }); i >= 0 {
+				shown.later = crd.whenRemoved(crd.Kept[i].Reason)
+			}
+			crd.Findings = append(crd.Findings, shown)
 		}
 		for _, gap := range result.Gaps {
 			crd.Missing = append(crd.Missing, gap.String())
@@ -100,7 +109,7 @@ func (c *CRDRun) addPublished(findings []v1alpha1.Finding) {
 }
 
 func (c CRDRun) isUnchanged() bool {
-	return c.OK && !c.Degraded && !c.Behind && c.State == v1alpha1.StateCurrent && len(c.Steps)+len(c.Notes) == 0 && c.Message == ""
+	return c.OK && !c.Degraded && !c.Behind && c.State == v1alpha1.StateCurrent && len(c.Steps)+len(c.Notes)+len(c.Kept) == 0 && c.Message == ""
 }
 
 func (c CRDRun) rank() int {
@@ -141,6 +150,9 @@ func (r Run) summary(p *Page) string {
 	mention("ahead of the source.", func(c CRDRun) bool { return c.State == v1alpha1.StateAhead })
 	mention("left to another owner, with no object checked.", func(c CRDRun) bool { return c.isUnjudged })
 	summary := cmp.Or(strings.Join(parts, " "), p.paint(green, "All in order."))
+	if count := r.count(func(c CRDRun) bool { return c.State == v1alpha1.StateCurrent && len(c.Kept) > 0 }); count > 0 {
+		summary += fmt.Sprintf(" %d with parts kept for later.", count)
+	}
 	if r.DryRun {
 		summary += " Nothing was written."
 	}
@@ -264,4 +276,20 @@ func (r Run) renderAccepts(p *Page) {
 		p.line("\nA manager saves the harmed objects first if it runs with --backup, as the chart's does. So does apply --backup FILE.")
 	}
 	p.line("")
+}
+
+// whenRemoved is empty where the finding's own line tells why it is kept.
+func (c CRDRun) whenRemoved(reason v1alpha1.KeptReason) string {
+	switch reason {
+	case v1alpha1.KeptWaiting:
+		return "later, at " + c.RemoveAt.Format(time.RFC3339)
+	case v1alpha1.KeptReleaseHeld:
+		return "later, when nothing in the release is held"
+	case v1alpha1.KeptFreeForm:
+		return "kept until it is accepted, since no fence can refuse an undeclared key"
+	case v1alpha1.KeptByRule:
+		return "kept, as the rule asks"
+	default:
+		return ""
+	}
 }

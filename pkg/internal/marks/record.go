@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
 )
 
 const (
@@ -47,9 +49,42 @@ type Record struct {
 	Assumed bool `json:"assumed,omitempty"`
 	// Hidden are elements of ours that another writer removed, while a version waits to be dropped.
 	Hidden compat.Elements `json:"hidden,omitempty"`
+	// Before is the judgement that an older source replaced. It counts again when its own source is back.
+	Before Judgement `json:"before,omitzero"`
+	// Once means that the owner is a command or a call of ensure.CRDs, which no CRDPolicy stands for.
+	Once bool `json:"once,omitempty"`
+	// Recreated means that the CRD was created with what an earlier one kept, and that its objects may be yet to come.
+	Recreated bool `json:"recreated,omitempty"`
+	// SwitchedAt is when the present source's release switched, from which the wait for Remove counts.
+	SwitchedAt time.Time `json:"switchedAt,omitzero"`
+	// Caution is the one under which the API server took the spec that we composed for the present source.
+	Caution compat.Caution `json:"caution,omitempty"`
+	// FormerStorage are the versions at which objects were stored, and that wait to be removed.
+	FormerStorage []string `json:"formerStorage,omitempty"`
+	// Kept is what the CRD has beyond its source, to put back after an overwrite.
+	Kept PackedSpec `json:"kept,omitempty"`
+	// Pending is the work that a write of ours has made due.
+	Pending Pending `json:"pending,omitzero"`
+	// IsShort means that the annotations had no room for the packed specs.
+	IsShort bool `json:"short,omitempty"`
+	// BeyondSource means that Elements leaves out the source's own, as the copy in a policy's status does.
+	BeyondSource bool `json:"beyondSource,omitempty"`
 	// Elements are the parts of the spec that came from a source.
 	Elements compat.Elements `json:"-"`
 }
+
+// Pending is work on the objects that has to follow a write to the spec. That very write stores it.
+type Pending struct {
+	// OldValues are the paths at which values of a type that has changed are to be removed.
+	OldValues []fieldpath.Path `json:"oldValues,omitempty"`
+	// Rewrite means that the store holds values of removed fields, which would show again if a field returned.
+	Rewrite bool `json:"rewrite,omitempty"`
+	// Dropped has the versions that were removed, until the objects have been listed without them.
+	Dropped PackedSpec `json:"dropped,omitempty"`
+}
+
+// IsZero reports whether no work is pending.
+func (p Pending) IsZero() bool { return len(p.OldValues)+len(p.Dropped) == 0 && !p.Rewrite }
 
 // Judgement is how a source stood to the live CRD, and by what sign. A CRD that was created from
 // the source has no direction.
@@ -108,19 +143,44 @@ func (r Record) String() string {
 	return string(text)
 }
 
-// Write stores the record in the CRD's annotations. If they have no room for its elements, it
-// stores their sum in their place. A reader that cannot expand the sum finds an element that the
-// CRD lacks, and so neither removes anything nor opens a gate.
+// Write stores the record in the CRD's annotations. If they have no room, it first leaves out the
+// packed specs, and then stores the sum of the elements in their place. A reader that cannot expand
+// the sum finds an element that the CRD lacks, and so neither removes anything nor opens a gate.
 func (r Record) Write(meta *metav1.ObjectMeta) {
-	setOrDelete(&meta.Annotations, v1alpha1.AnnotationRecord, r.String())
-	size := annotationReserve
-	for key, value := range meta.Annotations {
-		size += len(key) + len(value)
+	fits := func() bool {
+		setOrDelete(&meta.Annotations, v1alpha1.AnnotationRecord, r.String())
+		size := annotationReserve
+		for key, value := range meta.Annotations {
+			size += len(key) + len(value)
+		}
+		return size <= validation.TotalAnnotationSizeLimitB
 	}
-	if size > validation.TotalAnnotationSizeLimitB {
-		r.Elements, r.Hidden = compat.Elements{r.Elements.Sum()}, r.Hidden[:min(len(r.Hidden), 1)]
-		meta.Annotations[v1alpha1.AnnotationRecord] = r.String()
+	r.IsShort = false
+	if fits() {
+		return
 	}
+	r.IsShort, r.Kept, r.Pending.Dropped = len(r.Kept)+len(r.Pending.Dropped) > 0, nil, nil
+	if fits() {
+		return
+	}
+	r.Elements, r.Hidden = compat.Elements{r.Elements.Sum()}, r.Hidden[:min(len(r.Hidden), 1)]
+	fits()
+}
+
+// Completed returns a short record with the packed specs of a fuller one.
+func (r Record) Completed(full Record) Record {
+	if r.IsShort {
+		r.Kept, r.Pending.Dropped = full.Kept, full.Pending.Dropped
+	}
+	return r
+}
+
+// SameBesidesRecord is Same, but for the record's annotation.
+func SameBesidesRecord(a, b *metav1.ObjectMeta) bool {
+	other := *a
+	other.Annotations = maps.Clone(a.Annotations)
+	setOrDelete(&other.Annotations, v1alpha1.AnnotationRecord, b.Annotations[v1alpha1.AnnotationRecord])
+	return Same(&other, b)
 }
 
 // Expanded returns the record with the elements of a spec in the place of their sum.
@@ -166,4 +226,10 @@ func (r Record) WithSource(digest string) Record {
 		r.Sources = append(slices.Clone(r.Sources[max(0, len(r.Sources)-maxSources+1):]), digest)
 	}
 	return r
+}
+
+// WithNewestSource makes a source the current one, even if an earlier release had the same spec.
+func (r Record) WithNewestSource(digest string) Record {
+	r.Sources = slices.DeleteFunc(slices.Clone(r.Sources), func(known string) bool { return known == digest })
+	return r.WithSource(digest)
 }

@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -38,8 +37,7 @@ type migration struct {
 	// generation is the CRD's, as first seen at since.
 	generation int64
 	since      time.Time
-	// drain ends with the requests that began before our last write to the spec.
-	drain *objects.Drain
+	settler    objects.Settler
 }
 
 // stop is why a CRD is left as it is.
@@ -51,9 +49,7 @@ type stop struct {
 func (s stop) Error() string { return s.message }
 
 func (m *migration) conclude(err error) {
-	if m.drain != nil {
-		m.drain.Close()
-	}
+	m.settler.Close()
 	failure := refusal.OfObject(err)
 	switch known, isKnown := errors.AsType[stop](err); {
 	case isKnown:
@@ -153,16 +149,7 @@ func (m *migration) observe(ctx context.Context) error {
 
 // settle returns when no write that began under an earlier spec can still be stored.
 func (m *migration) settle(ctx context.Context) error {
-	if m.drain != nil {
-		if err := m.drain.Wait(ctx); err != nil {
-			return err
-		}
-	}
-	select {
-	case <-time.After(time.Until(m.since.Add(m.kind.LongestWrite()))):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
+	return m.settler.Wait(ctx, m.since.Add(m.kind.LongestWrite()))
 }
 
 // moveObjects rewrites every object that would lose nothing by it.
@@ -184,12 +171,9 @@ func (m *migration) moveObjects(ctx context.Context, change harm.Change, stale [
 		return nil
 	}
 	var checkpoint objects.Checkpoint
-	err = m.kind.Rewrite(ctx, &checkpoint, func(object *unstructured.Unstructured) (bool, error) {
-		if refused, isHarmed := harmed[object.GetUID()]; isHarmed {
-			return false, refused.Err
-		}
-		return objects.MoveManagedFields(object, stale)
-	}, func(done, total int) { m.Progress(m.crd.Name, done, total) })
+	refuse := func(object *unstructured.Unstructured) error { return harmed[object.GetUID()].Err }
+	progress := func(done, total int) { m.Progress(m.crd.Name, done, total) }
+	err = m.kind.Migrate(ctx, objects.Migration{Dropped: stale, Refuse: refuse}, &checkpoint, progress)
 	if m.outcome.Moved += checkpoint.Moved(); errors.Is(err, objects.ErrCRDChanged) {
 		return err
 	}
@@ -207,20 +191,12 @@ func (m *migration) trim(ctx context.Context) error {
 	storage := compat.StorageVersion(&m.crd.Spec)
 	old := slices.DeleteFunc(slices.Clone(m.crd.Status.StoredVersions), func(version string) bool { return version == storage })
 	if len(old) > 0 && !m.DryRun {
-		m.crd.Status.StoredVersions = []string{storage}
-		trimmed, err := m.clients.CRDs.UpdateStatus(ctx, m.crd, metav1.UpdateOptions{FieldManager: marks.FieldManager})
+		trimmed, err := objects.TrimStoredVersions(ctx, m.clients, m.crd)
 		if err != nil {
-			return conflictAsChange(err)
+			return err
 		}
 		m.crd = trimmed
 	}
 	m.outcome.Trimmed = append(m.outcome.Trimmed, old...)
 	return nil
-}
-
-func conflictAsChange(err error) error {
-	if apierrors.IsConflict(err) {
-		return objects.ErrCRDChanged
-	}
-	return err
 }

@@ -1,13 +1,11 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -44,30 +42,21 @@ func (e lossError) Unwrap() error { return e.Refusal }
 
 // inspect returns the objects that a rewrite would take a value from.
 func (m *migration) inspect(ctx context.Context, change harm.Change, stale []string) (map[types.UID]objects.RewriteError, error) {
-	versions, err := m.kind.ConvertibleVersions(ctx, change.CanDoWithout)
+	inspector, err := m.kind.Inspector(ctx, change.Live, change)
 	if err != nil {
 		return nil, err
 	}
-	versions = slices.DeleteFunc(harm.VersionsToRead(change.Live), func(version string) bool { return !slices.Contains(versions, version) })
-	judge := sync.OnceValues(func() (*harm.Judge, error) { return harm.NewJudge(change) })
-	harmed, failures := map[types.UID]objects.RewriteError{}, error(nil)
+	harmed := map[types.UID]objects.RewriteError{}
 	m.outcome.ManagedFields = 0
-	_, err = m.kind.Scan(ctx, versions, func(views harm.Views) {
-		j, err := judge()
-		if failures = cmp.Or(failures, err); failures != nil {
-			return
-		}
-		var dropped []harm.Harm
-		dropped, failures = m.kind.RoundTripHarms(ctx, j, views, change.RoundTrips())
+	err = inspector.Scan(ctx, func(object *unstructured.Unstructured, _ harm.Views, harms []harm.Harm) {
 		lost, invalid := map[fieldpath.Path]bool{}, error(nil)
-		for _, h := range append(j.Harms(ctx, views), dropped...) {
+		for _, h := range harms {
 			if h.Effect == harm.LosesValue {
 				lost[h.Path] = true
 			} else if h.Effect == harm.CannotBeRewritten && m.DryRun { // in a real run the server says so
 				invalid = lossError{refusal.Refusal{Cause: refusal.Invalid, Reason: "it is invalid at " + h.Path.String()}, plan.ObjectAdvice(refusal.Invalid)}
 			}
 		}
-		object := &unstructured.Unstructured{Object: views[versions[0]]}
 		if invalid != nil && len(lost) == 0 {
 			harmed[object.GetUID()] = objects.RewriteError{Object: cache.MetaObjectToName(object), Err: invalid}
 		} else if len(lost) > 0 {
@@ -79,5 +68,5 @@ func (m *migration) inspect(ctx context.Context, change harm.Change, stale []str
 			m.outcome.ManagedFields++
 		}
 	}, func(int, int) {})
-	return harmed, cmp.Or(err, failures)
+	return harmed, err
 }

@@ -80,13 +80,13 @@ func (m *migration) endRecovery(ctx context.Context, r marks.Recovery) error {
 
 // writeSpec returns once the new spec is in force.
 func (m *migration) writeSpec(ctx context.Context) error {
-	if m.drain != nil {
-		m.drain.Close()
-	}
-	m.drain = new(m.kind.OpenDrain(ctx))
-	written, err := m.clients.CRDs.Update(ctx, m.crd, metav1.UpdateOptions{FieldManager: marks.FieldManager})
+	var written *apiextv1.CustomResourceDefinition
+	err := m.settler.Around(ctx, m.kind, func() (err error) {
+		written, err = m.clients.CRDs.Update(ctx, m.crd, metav1.UpdateOptions{FieldManager: marks.FieldManager})
+		return err
+	})
 	if err != nil {
-		return conflictAsChange(err)
+		return objects.ConflictAsChange(err)
 	}
 	m.crd, m.kind, m.generation, m.since = written, objects.Of(m.clients, written), written.Generation, time.Now()
 	return m.settle(ctx)

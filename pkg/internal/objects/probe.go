@@ -2,7 +2,6 @@ package objects
 
 import (
 	"context"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -24,56 +23,38 @@ func (k *Kind) eachMetadataPage(ctx context.Context, visit func([]metav1.Partial
 	return eachMetadataPage(ctx, k.clients, k.storage.GroupResource().WithVersion(k.readableVersion()), visit)
 }
 
-// ResourceVersion returns the present moment, as the objects count it.
-func (k *Kind) ResourceVersion(ctx context.Context) (string, error) {
-	list, err := k.listOne(ctx)
-	if err != nil {
-		return "", err
-	}
-	return list.GetResourceVersion(), nil
-}
-
 func (k *Kind) listOne(ctx context.Context) (*unstructured.UnstructuredList, error) {
 	return k.at(k.readableVersion()).List(ctx, metav1.ListOptions{Limit: 1})
 }
 
-// Find returns the name of the first object whose metadata matches, or "".
-func (k *Kind) Find(ctx context.Context, matches func(metav1.PartialObjectMetadata) bool) (name string, err error) {
-	err = k.eachMetadataPage(ctx, func(page []metav1.PartialObjectMetadata) bool {
-		if i := slices.IndexFunc(page, matches); i >= 0 {
-			name = cache.MetaObjectToName(&page[i]).String()
-		}
-		return name == ""
-	})
-	return name, err
-}
-
 // ProbeConversion fails if the conversion webhook does, for any served version.
 func (k *Kind) ProbeConversion(ctx context.Context) error {
-	_, err := k.ConvertibleVersions(ctx, func(string) bool { return false })
+	_, err := k.Unconvertible(ctx, func(string) bool { return false })
 	return err
 }
 
-// ConvertibleVersions gets one object at each served version, and returns those at which that works.
-// It fails at any other, unless that is dispensable. A list would not show a dead webhook: the API
-// server answers it from a cache of converted objects.
-func (k *Kind) ConvertibleVersions(ctx context.Context, isDispensable func(version string) bool) (working []string, err error) {
+// Unconvertible gets one object at each served version, and returns the dispensable ones at which
+// the webhook fails. A failure at any other is an error. A list would not show a dead webhook: the
+// API server answers it from a cache of converted objects.
+func (k *Kind) Unconvertible(ctx context.Context, isDispensable func(version string) bool) (map[string]refusal.Refusal, error) {
 	if !k.hasWebhook || len(k.served) == 0 {
-		return k.served, nil
+		return nil, nil
 	}
 	list, err := k.listOne(ctx)
 	if err != nil || len(list.Items) == 0 {
-		return k.served, err
+		return nil, err
 	}
+	failures := map[string]refusal.Refusal{}
 	for _, version := range k.served {
 		switch _, err := k.Get(ctx, version, cache.MetaObjectToName(&list.Items[0])); {
 		case ignoreDeleted(err) == nil:
-			working = append(working, version)
 		case refusal.OfObject(err).Cause != refusal.ConversionFailed || !isDispensable(version):
 			return nil, err
+		default:
+			failures[version] = refusal.OfObject(err)
 		}
 	}
-	return working, nil
+	return failures, nil
 }
 
 // GetEach reads every object from the store, at the storage version. With the webhook dead, that

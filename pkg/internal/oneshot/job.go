@@ -18,20 +18,18 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/reconcile"
+	"github.com/crd-manager/crd-manager/pkg/internal/schedule"
 	"github.com/crd-manager/crd-manager/pkg/internal/status"
 )
-
-// retryFor is how long failing requests are retried, and an unserved CRD is waited for.
-const retryFor = 30 * time.Second
 
 // jobRun is one job being carried out. It is the reconcile.Policy of the job's CRDs.
 type jobRun struct {
 	Job
 	reconcile.NoPolicy
-	clients    *kube.Clients
-	reconciler *reconcile.Reconciler
-	options    Options
-	policies   []plan.KnownPolicy
+	clients   *kube.Clients
+	scheduler *schedule.Scheduler
+	options   Options
+	policies  []plan.KnownPolicy
 	// policiesHidden means that there may be policies, which this account may not read.
 	policiesHidden bool
 }
@@ -55,6 +53,7 @@ func (j *jobRun) run(ctx context.Context, distribution v1alpha1.Distribution, re
 	}
 	all, unmatched, err := plan.DesiredCRDs(plan.Input{
 		Policy: j.Policy, CRDs: j.Files.CRDs, InCluster: slices.Collect(maps.Keys(inCluster)), Distribution: distribution, Origin: j.Origin,
+		Once: j.Policy.UID == "", RemoveAfter: j.removeAfter(),
 	})
 	if _, hasKind := inCluster[v1alpha1.Resource(v1alpha1.CRDPolicyResourceName).String()]; hasKind && err == nil {
 		err = j.listPolicies(ctx)
@@ -65,38 +64,17 @@ func (j *jobRun) run(ctx context.Context, distribution v1alpha1.Distribution, re
 
 	entries, results := j.Policy.Status.ByName(), make([]reconcile.Result, len(all))
 	var running sync.WaitGroup
-	var release reconcile.Release
-	release.Set(all)
+	var releases schedule.Releases
+	releases.Set(all)
 	for i, desired := range all {
 		delete(labelled, desired.Name)
 		cached := cmp.Or(inCluster[desired.Name], reconcile.Metadata{ResourceVersion: resourceVersion})
-		request := reconcile.Request{Desired: desired, Memory: reconcile.NewMemory(entries[desired.Name]), Cache: listed(cached), Policy: j, Release: &release}
-		running.Go(func() {
-			results[i] = j.reconcile(ctx, request)
-			release.GiveUp(desired, results[i])
-		})
+		request := reconcile.Request{Desired: desired, Memory: reconcile.NewMemory(entries[desired.Name]), Cache: listed(cached), Policy: j}
+		running.Go(func() { results[i] = j.scheduler.Finish(ctx, request, &releases) })
 	}
 	running.Wait()
 	report.add(j.Job, results, unmatched, status.RetiredNotes(slices.Collect(maps.Keys(labelled))))
 	return context.Cause(ctx)
-}
-
-// reconcile runs again while the result is provisional, and keeps the account of all the runs.
-func (j *jobRun) reconcile(ctx context.Context, request reconcile.Request) reconcile.Result {
-	result := j.reconciler.Reconcile(ctx, request)
-	for deadline := time.Now().Add(retryFor); result.IsProvisional() && time.Now().Before(deadline) && ctx.Err() == nil; {
-		result.AwaitRequeue(ctx)
-		earlier := result
-		result = j.reconciler.Reconcile(ctx, request)
-		if len(earlier.Steps) > 0 {
-			result.Steps, result.Additions, result.Notes = append(earlier.Steps, result.Steps...), earlier.Additions, earlier.Notes
-			result.Backups = slices.Compact(append(earlier.Backups, result.Backups...))
-			if len(result.Changes) == 0 {
-				result.Changes = earlier.Changes
-			}
-		}
-	}
-	return result
 }
 
 func (j *jobRun) listPolicies(ctx context.Context) error {
@@ -141,3 +119,12 @@ func (j *jobRun) Progressed(_ context.Context, progress reconcile.Progress) {
 }
 
 func (j *jobRun) Lost(loss reconcile.Loss) { j.options.Lost(j.Policy.Name, loss) }
+
+// removeAfter is that of the policy's manager, unless the command has its own.
+func (j *jobRun) removeAfter() time.Duration {
+	if j.options.RemoveAfter != nil {
+		return *j.options.RemoveAfter
+	}
+	wait, _ := plan.ParseRemoveAfter(j.Policy.Status.RemoveAfter) // with no manager, or one that does not wait, there is none
+	return wait
+}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/reconcile"
+	"github.com/crd-manager/crd-manager/pkg/internal/schedule"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
@@ -30,6 +32,8 @@ type Options struct {
 	ShowValues bool
 	// BackupFile, if set, gets the objects that an accepted change harms.
 	BackupFile string
+	// RemoveAfter, if set, is the default of the rules' removeAfter.
+	RemoveAfter *time.Duration
 	// Distribution is empty to detect it.
 	Distribution v1alpha1.Distribution
 	// Load reads the sources of a job that has no Files.
@@ -66,7 +70,7 @@ func FilesJob(files *manifest.Set, adopt v1alpha1.Adopt, assumeNewer bool, accep
 
 // PolicyJob is a policy from a file. The status of an exported one proves nothing about this cluster.
 func PolicyJob(policy *v1alpha1.CRDPolicy) Job {
-	policy.Status = v1alpha1.CRDPolicyStatus{}
+	policy.UID, policy.Status = "", v1alpha1.CRDPolicyStatus{}
 	return Job{Policy: policy}
 }
 
@@ -97,8 +101,9 @@ func Run(ctx context.Context, clients *kube.Clients, gitVersion string, jobs []J
 	}
 	reconciler := reconcile.New(clients, gitVersion)
 	reconciler.DryRun, reconciler.Detail, reconciler.SearchesCluster = options.DryRun, harm.Full, true
+	scheduler := schedule.New(reconciler)
 	if report.Origin != plan.FromGo { // an operator's memory is not ours to spend
-		reconciler.AdmitAtOnce(all)
+		scheduler.AdmitAtOnce(all)
 	}
 	if options.ShowValues {
 		reconciler.Detail = harm.WithValues
@@ -107,7 +112,7 @@ func Run(ctx context.Context, clients *kube.Clients, gitVersion string, jobs []J
 		reconciler.Backups, reconciler.BackupRequired = backup.NewFile(options.BackupFile), true
 	}
 	for _, job := range jobs {
-		run := &jobRun{Job: job, clients: clients, reconciler: reconciler, options: options}
+		run := &jobRun{Job: job, clients: clients, scheduler: scheduler, options: options}
 		if err := run.run(ctx, cmp.Or(options.Distribution, job.Policy.Status.Distribution, plan.DetectDistribution(gitVersion)), report); err != nil {
 			return nil, err
 		}

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
@@ -116,6 +118,7 @@ func published(entry v1alpha1.CRDStatus) CRD {
 	return CRD{Published: &entry, Behind: entry.Behind, Result: reconcile.Result{Status: plan.Status{
 		Name: entry.Name, Ready: entry.Ready, Optional: entry.Optional, Owned: entry.Owned, Owner: entry.Owner,
 		Mode: entry.Mode, State: entry.State, Reason: entry.Reason, Message: entry.Message, Degraded: entry.Degraded,
+		Kept: entry.Kept, RemoveAt: ptr.Deref(entry.RemoveAt, metav1.Time{}).Time,
 		Judged:   marks.Judgement{Direction: entry.Direction, Sign: entry.DirectionSign},
 		Advisory: entry.State == v1alpha1.StateForeign && entry.Reason != v1alpha1.ReasonDistributionOverwritten,
 	}}}

@@ -101,7 +101,7 @@ func Failed(desired Desired, observed Observation, d Decision, f Failure) Status
 		return failedConversion(desired, observed, d, f)
 	case f.Cause == refusal.Unreadable:
 		state := d.State
-		if d.Action != NoOp {
+		if d.Action != NoOp && d.Action != Verify {
 			state = v1alpha1.StateBlocked
 		}
 		return troubled(state, v1alpha1.ReasonObjectsUnreadable, "The objects cannot be listed: %s. "+
@@ -126,7 +126,7 @@ func failedConversion(desired Desired, observed Observation, d Decision, f Failu
 		status.Message += " If it is gone for good, " + desired.toAccept(compat.WebhookRetired.ID()) + "."
 	}
 	// A dead webhook must not shut the gate of the operator that serves it. One that answers is running.
-	status.Unusable = f.IsWebhooksAnswer() && storesAtUnknownVersion(desired, observed)
+	status.Unusable = status.Unusable || f.IsWebhooksAnswer() && storesAtUnknownVersion(desired, observed)
 	return status
 }
 

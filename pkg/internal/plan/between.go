@@ -25,7 +25,7 @@ func ChangeBetween(before, after *manifest.CRD, accepted compat.Accepted) (*harm
 	apiextv1.SetDefaults_CustomResourceDefinition(live)
 	desired.Source, desired.AssumeNewer, desired.Accepted = after, true, accepted
 	live.UID = "pretended"
-	observed := Observation{Live: live}
+	observed := Observation{Live: live, Release: Alone}
 	observed.Record, _ = marks.ParseRecord(live.Annotations[v1alpha1.AnnotationRecord])
 	observed.Record.UID = live.UID
 	// An update expands a few times at most before it reads objects.
@@ -33,7 +33,9 @@ func ChangeBetween(before, after *manifest.CRD, accepted compat.Accepted) (*harm
 		switch d := Decide(desired, observed); d.Action {
 		case Inspect:
 			return &d.Inspection.Change, nil
-		case Expand, Mark:
+		case DryRun:
+			observed.DryRuns = map[string]bool{d.Part: true}
+		case Expand, Mark, Record:
 			observed.Live = d.Write
 		default:
 			return nil, nil

@@ -11,12 +11,15 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
 
 // WhyNotServed reads from the CRD's conditions what keeps the API server from serving it. The
 // reason is empty if waiting will do.
 func WhyNotServed(live *CRD) (reason, message string) {
-	if c := apihelpers.FindCRDCondition(live, apiextv1.NamesAccepted); c != nil && c.Status == apiextv1.ConditionFalse {
+	// When a name that clashed is taken out again, the server leaves its condition as it was.
+	isAccepted := compat.Equal(&live.Spec.Names, &live.Status.AcceptedNames)
+	if c := apihelpers.FindCRDCondition(live, apiextv1.NamesAccepted); c != nil && c.Status == apiextv1.ConditionFalse && !isAccepted {
 		return v1alpha1.ReasonNameConflict,
 			fmt.Sprintf("The API server does not accept the CRD's names (%s): %s. Rename it, or the other CRD of its group.", c.Reason, c.Message)
 	}

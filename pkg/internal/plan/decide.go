@@ -8,29 +8,27 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
 // Decide returns the next step for a CRD. Deciding again after each step ends in NoOp.
 func Decide(desired Desired, observed Observation) Decision {
 	d := decide(desired, observed)
-	if desired.Suspend && d.Action != NoOp && d.Action != Inspect {
-		return suspended(desired, observed, d)
+	switch {
+	case desired.Suspend && d.Action != NoOp && d.Action != Inspect:
+		d = suspended(desired, observed, d)
+	case d.Write != nil && d.Owned && d.Action != DryRun:
+		d.Withdraws = d.Withdraws || lostForGood(desired, observed, &d.Write.Spec)
 	}
-	d.Withdraws = d.Action.Contracts() || d.Write != nil && d.Owned && (lostForGood(desired, observed) || startsIgnoringStatus(observed.Live, d.Write))
+	if d.Action == NoOp && (observed.Unlisted || d.Owned && observed.DroppedVersions() != nil) {
+		d.Action = Verify
+	}
 	return d
 }
 
-// startsIgnoringStatus reports whether a write adds the status subresource under an operator that
-// writes the status with its object.
-func startsIgnoringStatus(live, next *CRD) bool {
-	return live != nil && slices.ContainsFunc(compat.ServedVersions(&live.Spec), func(version string) bool {
-		return compat.IgnoresStatus(&next.Spec, &live.Spec, version)
-	})
-}
-
 // lostForGood reports whether a delete or an overwrite may have taken something that another
-// source of ours brought, and that this one does not bring back.
-func lostForGood(desired Desired, observed Observation) bool {
+// source of ours brought, and that the next spec does not bring back.
+func lostForGood(desired Desired, observed Observation, next *compat.Spec) bool {
 	if observed.OwnedUID == "" || desired.Source == nil {
 		return false
 	}
@@ -39,8 +37,14 @@ func lostForGood(desired Desired, observed Observation) bool {
 		known = observed.record()
 	}
 	beyondSource := slices.DeleteFunc(slices.Clone(known.Elements), func(e compat.Element) bool { return desired.Source.Elements().Has(e) })
-	return len(known.Elements) == 0 ||
-		len(beyondSource) > 0 && (observed.Live == nil || !compat.ElementsOf(&observed.Live.Spec).Has(beyondSource...))
+	if len(beyondSource) == 0 {
+		return len(known.Elements) == 0
+	}
+	present := compat.ElementsOf(harm.Unfence(next))
+	if observed.Live != nil {
+		present = compat.NewElements(present, compat.ElementsOf(harm.Unfence(&observed.Live.Spec)))
+	}
+	return !present.Has(beyondSource...)
 }
 
 func decide(desired Desired, observed Observation) Decision {
@@ -59,7 +63,8 @@ func decide(desired Desired, observed Observation) Decision {
 	case desired.Source == nil:
 		return Decision{Status: sourceless(desired, status, v1alpha1.StateBlocked)}
 	case desired.Mode == v1alpha1.ModeCreateOnly:
-		return marked(desired, observed, status.with(v1alpha1.StateCurrent, v1alpha1.ReasonPresent, ""))
+		next := claimed(desired, observed.Live, &observed.Live.Spec)
+		return marked(observed.Live, next, status.with(v1alpha1.StateCurrent, v1alpha1.ReasonPresent, ""))
 	case flaw(desired.Source.Spec()) != "":
 		return Decision{Status: status.Troubled(v1alpha1.StateRejected, v1alpha1.ReasonInvalid,
 			fmt.Sprintf("%s: %s. Correct the source.", desired.Source.Origin, flaw(desired.Source.Spec())))}
@@ -78,7 +83,8 @@ func decideMissing(desired Desired, observed Observation) Decision {
 		status.Owner = policyOwner(observed.Peer.Name)
 		return Decision{Status: status.with(v1alpha1.StateMissing, v1alpha1.ReasonClaimed, fmt.Sprintf("The CRD is left for %s to create.", status.Owner))}
 	}
-	return Decision{Status: status.with(v1alpha1.StatePending, v1alpha1.ReasonWriting, "The CRD is being created."), Action: Create, Write: created(desired, observed)}
+	status = status.with(v1alpha1.StatePending, v1alpha1.ReasonWriting, "The CRD is being created.")
+	return Decision{Status: status, Action: Create, Write: created(desired, observed)}
 }
 
 func policyOwner(name string) string { return "policy " + name }
@@ -115,6 +121,10 @@ func ownership(desired Desired, observed Observation) (status Status, takes bool
 		return ours, true
 	case installer != "":
 		return theirs(installer, v1alpha1.ReasonClaimed, fmt.Sprintf("%s claims the CRD, so it is not updated. To take it over, %s.", installer, desired.toAdopt(v1alpha1.AdoptAlways)))
+	case desired.Once && label != "" && label != ManualPolicy && observed.record().Once:
+		// No CRDPolicy would show that such an owner is still there.
+		return theirs(lastWriter, v1alpha1.ReasonClaimed,
+			fmt.Sprintf("The CRD belongs to %s, so it is not updated. To take it over, %s.", label, desired.toAdopt(v1alpha1.AdoptAlways)))
 	case canAdopt && desired.Adopt == v1alpha1.AdoptIfUnclaimed:
 		return ours, true
 	}
@@ -155,14 +165,6 @@ func decideForeign(desired Desired, observed Observation, status Status) Decisio
 	return Decision{Status: status, Action: Mark, Write: &CRD{ObjectMeta: *meta, Spec: observed.Live.Spec, Status: observed.Live.Status}}
 }
 
-// marked rests on the status once the CRD carries our marks.
-func marked(desired Desired, observed Observation, status Status) Decision {
-	if next := updated(desired, observed, &observed.Live.Spec); !marks.Same(&next.ObjectMeta, &observed.Live.ObjectMeta) {
-		return Decision{Status: status, Action: Mark, Write: next}
-	}
-	return Decision{Status: status}
-}
-
 func sourceless(desired Desired, status Status, state v1alpha1.State) Status {
 	if desired.SourceFailed {
 		return status.Troubled(state, v1alpha1.ReasonSourceFailed, "A source cannot be read, so the CRD is left as it is.")
@@ -200,9 +202,9 @@ func suspended(desired Desired, observed Observation, d Decision) Decision {
 	case status.Owned && !observed.hasTaken(desired):
 		status = Status{Mode: desired.Mode, Owner: cmp.Or(marks.Installer(&observed.Live.ObjectMeta), marks.SpecWriter(&observed.Live.ObjectMeta))}.
 			with(v1alpha1.StateForeign, v1alpha1.ReasonSuspended, "The CRD is not adopted"+until)
-	case d.Action != Mark || status.State == v1alpha1.StatePending:
+	case d.Action != Mark && d.Action != Record || status.State == v1alpha1.StatePending:
 		status = status.with(v1alpha1.StateBlocked, v1alpha1.ReasonSuspended, "The CRD differs from its source, and is not updated"+until)
 	}
-	status.Findings = d.Findings
-	return Decision{Status: status, Additions: d.Additions, Notes: d.Notes}
+	status.Findings, status.Standing, status.Awaits = d.Findings, CannotStart, nothing
+	return Decision{Status: status, Difference: Difference{Additions: d.Additions, Notes: d.Notes}}
 }

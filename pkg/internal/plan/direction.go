@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	kubeversion "k8s.io/apimachinery/pkg/version"
 
@@ -13,7 +14,6 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
-	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
@@ -26,26 +26,72 @@ const sameSpecSign = "its spec is the one that was applied last"
 
 // judgedRecord returns the CRD's record with the direction of the source. That is asked at adoption
 // and when the source changes, and never for drift. Under a newer source, all that is live is ours.
-func judgedRecord(desired Desired, observed Observation) marks.Record {
-	record, id := observed.record(), sourceID(desired.Source)
+func (u update) judgedRecord() marks.Record {
+	desired, record := u.crd, u.record
+	id, digest := sourceID(desired.Source), desired.Source.Digest()
 	if desired.IsLastRead {
 		return record
 	}
-	isKnown := record.Judged.Source == id || record.Judged.Source == "" && record.IsCurrent(desired.Source.Digest())
+	if owner := u.observed.Live.Labels[v1alpha1.LabelPolicy]; desired.Once && owner != "" && owner != desired.Policy {
+		record.Elements = nil // what another owner brought is not ours to remove
+	}
+	isKnown := record.Judged.Source == id || record.Judged.Source == "" && record.IsCurrent(digest)
 	isAssumedAnew := desired.AssumeNewer && !record.Assumed
-	if record.Assumed = desired.AssumeNewer; desired.Shared || isKnown && !isAssumedAnew {
+	record.Assumed = desired.AssumeNewer
+	if desired.Shared || isKnown && !isAssumedAnew {
 		return record
 	}
-	direction, sign := directionOf(desired, observed, record)
+
+	last := record.Judged
+	direction, sign := u.direction(record)
 	record.Judged = marks.Judgement{Source: id, Direction: direction, Sign: prose.Clip(sign, maxSign)}
+	isSameUpdate := record.IsCurrent(digest) && last.Direction != v1alpha1.DirectionOlder
+	if !isSameUpdate {
+		record.SwitchedAt, record.Caution = time.Time{}, compat.EitherRule
+	}
+	if !isSameUpdate || desired.AssumeNewer {
+		record.Recreated = false
+	}
+	switch {
+	case direction != v1alpha1.DirectionOlder:
+		record.Before = marks.Judgement{}
+	case last.Direction != v1alpha1.DirectionOlder:
+		record.Before = last
+	}
 	if direction == v1alpha1.DirectionNewer {
-		record.Elements = compat.NewElements(record.Elements, compat.ElementsOf(harm.Unfence(&observed.Live.Spec)))
+		record = record.WithNewestSource(digest)
+		record.Elements = compat.NewElements(record.Elements, compat.ElementsOf(u.Live))
 	}
 	return record
 }
 
-func isOlder(desired Desired, record marks.Record) bool {
-	return record.IsOlder(desired.Source.Digest()) || record.Judged.Direction == v1alpha1.DirectionOlder
+func (u update) isOlder() bool {
+	return u.record.IsOlder(u.crd.Source.Digest()) || u.record.Judged.Direction == v1alpha1.DirectionOlder
+}
+
+// isBackward reports whether any finding is a step backward. Then none is applied.
+func (u update) isBackward() bool {
+	return slices.ContainsFunc(u.findings, func(f Finding) bool { return f.Backward })
+}
+
+func (u update) goesBackward(f compat.Finding) bool {
+	switch {
+	case u.Accepted.Has(f) || u.isGraft(f):
+		return false
+	case u.isOlder() || !u.record.Elements.Has(f.Removes...):
+		return true
+	case u.record.Recreated:
+		return f.Kind != compat.UnknownFieldsPruned
+	}
+	// Without its own types and subresources, an operator could not start at all.
+	return u.isDirectionNeeded() && f.Kind != compat.TypeChanged && f.Kind != compat.SubresourceChanged
+}
+
+// isDirectionNeeded is true where an operator ensures its own CRDs, and nothing tells which release is
+// the newer. Any replica of any release may start at any time, and no person has asked for this one.
+func (u update) isDirectionNeeded() bool {
+	judged := u.record.Judged
+	return u.crd.Origin == FromGo && judged.Direction == v1alpha1.DirectionUnknown && judged.Sign != sameSpecSign
 }
 
 // sourceID changes with a source's spec, and with its release versions.
@@ -64,21 +110,27 @@ func isVersion(key, value string) bool {
 	return found
 }
 
-func directionOf(desired Desired, observed Observation, record marks.Record) (v1alpha1.Direction, string) {
-	live, source := observed.Live, desired.Source
+// direction goes by the first of these that tells: the release numbers, our record, the rule, and the specs.
+func (u update) direction(record marks.Record) (v1alpha1.Direction, string) {
+	live, source := u.observed.Live, u.crd.Source
+	direction, sign, _ := orderByRelease(live.Labels, live.Annotations, source)
 	switch {
+	case direction != v1alpha1.DirectionUnknown:
 	case record.IsOlder(source.Digest()):
 		return v1alpha1.DirectionOlder, "it was applied before the current one"
-	case desired.AssumeNewer:
+	case u.crd.AssumeNewer:
 		return v1alpha1.DirectionNewer, "that is assumed"
-	case observed.hasTaken(desired) && len(record.Elements) == 0:
+	case record.Before.Source == sourceID(source):
+		return record.Before.Direction, record.Before.Sign
+	case u.observed.hasTaken(u.crd) && len(record.Elements) == 0:
 		return v1alpha1.DirectionUnknown, "the CRD has lost our record"
+	default:
+		direction, sign = Order(live.Labels, live.Annotations, u.Live, source)
 	}
-	direction, sign := Order(live.Labels, live.Annotations, &live.Spec, source)
 	switch {
-	case direction == v1alpha1.DirectionOlder && record.IsCurrent(source.Digest()):
+	case direction == v1alpha1.DirectionOlder && record.IsCurrent(source.Digest()) && record.Judged.Direction != v1alpha1.DirectionOlder:
 		return v1alpha1.DirectionUnknown, sameSpecSign
-	case direction == v1alpha1.DirectionNewer && record.Judged.Source == "" && wasLeftAhead(live, source, record):
+	case direction == v1alpha1.DirectionNewer && record.Judged.Source == "" && !u.crd.AssumeNewer && wasLeftAhead(live, source, record):
 		return v1alpha1.DirectionUnknown, "an earlier crd-manager took the CRD over with this source"
 	}
 	return direction, sign
@@ -96,27 +148,41 @@ func wasLeftAhead(live *CRD, source *manifest.CRD, record marks.Record) bool {
 
 // Order says how a source stands to another definition of its CRD, by the first sign that tells.
 func Order(labels, annotations map[string]string, spec *compat.Spec, source *manifest.CRD) (direction v1alpha1.Direction, sign string) {
-	releases := slices.Concat(compareReleases(labels, source.Labels), compareReleases(annotations, source.Annotations))
-	isGenerator := func(s orderSign) bool { return s.subject == marks.GeneratorKey }
-	generator := slices.DeleteFunc(slices.Clone(releases), func(s orderSign) bool { return !isGenerator(s) })
-	if releases = slices.DeleteFunc(releases, isGenerator); len(releases) > 0 {
-		moved := slices.DeleteFunc(slices.Clone(releases), func(s orderSign) bool { return s.order == 0 })
-		if first := releases[0]; len(moved) == 0 && strings.TrimPrefix(first.from, "v") != strings.TrimPrefix(first.to, "v") {
-			return v1alpha1.DirectionUnknown, first.String() + ", which does not order them"
-		} else if len(moved) == 0 {
-			return v1alpha1.DirectionUnknown, fmt.Sprintf("%s is %s in both", releases[0].subject, releases[0].to)
-		}
-		if i := slices.IndexFunc(moved, func(s orderSign) bool { return s.direction() != moved[0].direction() }); i >= 0 {
-			return v1alpha1.DirectionUnknown, fmt.Sprintf("%s and %s disagree", moved[0].subject, moved[i].subject)
-		}
-		return moved[0].direction(), moved[0].String()
+	direction, sign, hasReleases := orderByRelease(labels, annotations, source)
+	if hasReleases {
+		return direction, sign
 	}
+	generator := slices.DeleteFunc(releaseSigns(labels, annotations, source), func(s orderSign) bool { return s.subject != marks.GeneratorKey })
 	for _, s := range slices.Concat(compareAPIVersions(spec, source.Spec()), generator) {
 		if s.order != 0 {
 			return s.direction(), s.String()
 		}
 	}
 	return v1alpha1.DirectionUnknown, "no release version, API version or controller-gen version tells"
+}
+
+func releaseSigns(labels, annotations map[string]string, source *manifest.CRD) []orderSign {
+	return slices.Concat(compareReleases(labels, source.Labels), compareReleases(annotations, source.Annotations))
+}
+
+// orderByRelease goes by the release numbers that both definitions carry, if they have any.
+func orderByRelease(labels, annotations map[string]string, source *manifest.CRD) (direction v1alpha1.Direction, sign string, found bool) {
+	releases := slices.DeleteFunc(releaseSigns(labels, annotations, source), func(s orderSign) bool { return s.subject == marks.GeneratorKey })
+	if len(releases) == 0 {
+		return v1alpha1.DirectionUnknown, "", false
+	}
+	first := releases[0]
+	moved := slices.DeleteFunc(releases, func(s orderSign) bool { return s.order == 0 })
+	switch {
+	case len(moved) == 0 && strings.TrimPrefix(first.from, "v") != strings.TrimPrefix(first.to, "v"):
+		return v1alpha1.DirectionUnknown, first.String() + ", which does not order them", true
+	case len(moved) == 0:
+		return v1alpha1.DirectionUnknown, fmt.Sprintf("%s is %s in both", first.subject, first.to), true
+	}
+	if i := slices.IndexFunc(moved, func(s orderSign) bool { return s.direction() != moved[0].direction() }); i >= 0 {
+		return v1alpha1.DirectionUnknown, fmt.Sprintf("%s and %s disagree", moved[0].subject, moved[i].subject), true
+	}
+	return moved[0].direction(), moved[0].String(), true
 }
 
 // orderSign is one thing that two definitions both have. Order is positive if the source's is higher.

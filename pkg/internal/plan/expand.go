@@ -3,28 +3,70 @@ package plan
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
 
-// expand returns the spec that stands until the update is through: the union of the live and the
-// desired one, with the grafts that keep two invariants.
-func (u update) expand(union *compat.Spec, isBackward bool) *compat.Spec {
-	if union == u.Live && len(u.Findings) == 0 || u.crd.Shared {
+// expandStage adds what the source adds. Two additions change what the running release relies on,
+// and so wait until the release can switch: see withoutDisruption.
+func (u update) expandStage() (Decision, bool) {
+	early := u.withoutDisruption(u.expanded)
+	// Where nothing else is needed to make the CRD ready, that does not wait for its objects to be read.
+	needsNoObjects := u.hasDisruption && !u.mayFailClients() && !slices.ContainsFunc(u.findings, func(f Finding) bool { return f.Needed })
+	switch {
+	case needsNoObjects && u.releaseHasReached(ReadyToSwitch):
+		return u.write(Expand, u.expanded), true
+	case !compat.Equal(early, u.unfenced):
+		return u.write(Expand, early), true
+	case needsNoObjects && !u.releaseIsHeldAt(ReadyToSwitch):
+		return u.awaitRelease(ReadyToSwitch, switchRounds), true
+	}
+	return Decision{}, false
+}
+
+// expandShared keeps managers of different versions from rewording their shared CRD in turn.
+func (u update) expandShared() Decision {
+	wasApplied := slices.Contains(u.record.Sources, u.crd.Source.Digest()) && compat.ElementsOf(u.Live).Has(u.crd.Source.Elements()...)
+	if wasApplied || compat.Equal(u.expanded, u.Live) {
+		return Decision{Status: u.current()}
+	}
+	return u.write(Expand, u.expanded)
+}
+
+// withoutDisruption takes out of an expanded spec what would break the running operator: a status
+// subresource, behind which the status that it writes is ignored, and a conversion webhook that
+// only the new operator serves, for versions that work without it.
+func (u update) withoutDisruption(expanded *compat.Spec) *compat.Spec {
+	if u.isBackward() || u.isOlder() {
+		return expanded
+	}
+	spec := compat.WithVersions(expanded, func(v *compat.Version) {
+		if !compat.IgnoresStatus(expanded, u.Live, v.Name) || !compat.FindVersion(u.Live, v.Name).Served || u.hadSource() {
+			return
+		}
+		v.Subresources = compat.FindVersion(u.Live, v.Name).Subresources
+	})
+	servesMore := !sets.New(compat.ServedVersions(u.Live)...).HasAll(compat.ServedVersions(expanded)...)
+	isNewWebhook := compat.HasWebhook(expanded) && !compat.HasWebhook(u.Live) && !u.record.Webhook && len(u.Live.Versions) > 1
+	if isNewWebhook && !servesMore || !compat.SameAddress(u.Live, expanded) {
+		spec.Conversion = u.Live.Conversion
+	}
+	return spec
+}
+
+// expand adds to the union of the live and the desired spec the grafts that keep two invariants.
+func (u update) expand(union *compat.Spec) *compat.Spec {
+	if len(u.Findings) == 0 && compat.Equal(union, u.Live) || u.crd.Shared {
 		return union
 	}
 	spec := u.unhide(union)
-	if !spec.PreserveUnknownFields {
-		spec = u.keepHeldValues(spec)
+	if spec.PreserveUnknownFields {
+		return spec
 	}
-	if !compat.HasWebhook(spec) && !spec.PreserveUnknownFields {
-		// An update that can be finished at once, unseen, has no meantime to provide for.
-		pending := u.Change
-		if pending.Live = spec; !compat.Equal(spec, u.Desired) && (isBackward || pending.NeedsInspection()) {
-			spec = u.carrySource(spec)
-		}
-	}
-	if u.observed.RulesRefused > 0 && !compat.Equal(spec, u.Desired) {
-		spec = compat.WithoutNewRules(u.Live, spec, u.observed.RulesRefused > 1)
+	spec = u.keepHeldValues(spec)
+	if !compat.HasWebhook(spec) && !compat.Equal(spec, u.Desired) {
+		spec = u.carrySource(spec)
 	}
 	return spec
 }

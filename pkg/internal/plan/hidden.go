@@ -36,12 +36,12 @@ func (u update) unhide(expanded *compat.Spec) *compat.Spec {
 }
 
 // heldByHidden returns the status on an update that would rewrite objects with hidden values.
-func (u update) heldByHidden(findings []Finding) (status Status, isHeld bool) {
-	i := slices.IndexFunc(findings, func(f Finding) bool { return f.Kind == compat.VersionRemoved && !f.Accepted })
+func (u update) heldByHidden() (status Status, isHeld bool) {
+	i := slices.IndexFunc(u.findings, func(f Finding) bool { return f.Kind == compat.VersionRemoved && !f.Accepted })
 	if i < 0 || len(u.record.Hidden) == 0 {
 		return Status{}, false
 	}
 	return u.status.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonInspectionFailed, fmt.Sprintf(
 		"Another writer removed fields that the source cannot bring back, so objects may hold values that cannot be read, "+
-			"and that a rewrite would destroy. Put the fields back, or %s.", u.crd.toAccept(findings[i].ID()))), true
+			"and that a rewrite would destroy. Put the fields back, or %s.", u.crd.toAccept(u.findings[i].ID()))), true
 }

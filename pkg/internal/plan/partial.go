@@ -55,49 +55,6 @@ func (u update) holdsMoves(held sets.Set[string]) bool {
 	return slices.ContainsFunc(u.Findings, func(f compat.Finding) bool { return f.Kind.Moves() && held.Has(f.ID()) })
 }
 
-// contractAround applies all but the held findings, and then rests on the given status.
-func (u update) contractAround(held sets.Set[string], rest Status) Decision {
-	for range maxRounds {
-		part := u.without(held)
-		if u.hidesObjects(part) {
-			held = held.Union(u.moveIDs())
-			part = u.without(held)
-		}
-		if len(part.Findings) == 0 {
-			break
-		}
-		inspected := part.inspected()
-		more := u.heldBy(inspected.Harm)
-		switch {
-		case !inspected.Done && part.NeedsInspection():
-			return part.inspect(u.isFenced())
-		case inspected.Refused:
-			more = u.entangledWith(held)
-		case len(more) == 0:
-			return part.step()
-		}
-		if held.IsSuperset(more) {
-			break
-		}
-		held = held.Union(more)
-	}
-	if u.holdsMoves(u.heldBy(u.observed.Harm)) {
-		return Decision{Status: rest}
-	}
-	return u.migrateOrRest(rest)
-}
-
-// without returns the part of the update that leaves out the held findings.
-func (u update) without(held sets.Set[string]) update {
-	spec := compat.Options{Holds: func(f compat.Finding) bool { return held.Has(f.ID()) }}.Compare(u.Live, u.Desired).Expanded
-	if u.holdsMoves(held) {
-		spec = u.expand(spec, false)
-	}
-	part := u.toward(spec)
-	part.Findings, part.part = compat.Options{KeepsTypes: true}.Compare(u.Live, spec).Findings, strings.Join(sets.List(held), " ")
-	return part
-}
-
 // entangledWith returns the findings above and below the held ones. A new rule or default there
 // may be valid only together with what is held.
 func (u update) entangledWith(held sets.Set[string]) sets.Set[string] {
@@ -106,4 +63,61 @@ func (u update) entangledWith(held sets.Set[string]) sets.Set[string] {
 			return held.Has(other.ID()) && other.Kind.InSchema() && (f.Path().Covers(other.Path()) || other.Path().Covers(f.Path()))
 		})
 	})
+}
+
+// harmlessPart returns the largest part of the update that harms no object, and leaves out the held and
+// the waiting findings. It is nil if there is none, or if the step in next has to be taken to find out.
+// Adjust, if given, has the last word on each part that is tried.
+func (u update) harmlessPart(waiting sets.Set[string], adjust func(part update, held sets.Set[string]) update) (_ *update, next *Decision) {
+	held := u.held
+	for range maxRounds {
+		part := u.without(held.Union(waiting))
+		if u.hidesObjects(part) {
+			held = held.Union(u.moveIDs())
+			part = u.without(held.Union(waiting))
+		}
+		if adjust != nil {
+			part = adjust(part, held)
+		}
+		if len(part.Findings) == 0 && !part.migrates && !u.hasDisruption {
+			break
+		}
+		more := u.heldBy(part.inspected().Harm)
+		switch isValid, isKnown := u.observed.DryRuns[part.part]; {
+		case len(u.held) == 0 && u.needsDryRun():
+			return nil, new(u.dryRun())
+		case !part.inspected().Done && part.NeedsInspection():
+			return nil, new(part.inspect())
+		case isKnown && !isValid:
+			more = u.entangledWith(held.Union(waiting))
+		case len(more) == 0:
+			return &part, nil
+		}
+		if held.IsSuperset(more) {
+			break
+		}
+		held = held.Union(more)
+	}
+	return nil, nil
+}
+
+// without returns the part of the update that leaves out some findings.
+func (u update) without(left sets.Set[string]) update {
+	if len(left) == 0 {
+		return u
+	}
+	options := u.comparer()
+	options.KeepsTypes, options.Holds = false, func(f compat.Finding) bool { return left.Has(f.ID()) }
+	spec := options.Compare(u.Live, u.Desired).Expanded
+	if u.holdsMoves(left) {
+		spec = u.expand(spec)
+	}
+	return u.partToward(spec, "without "+strings.Join(sets.List(left), " "))
+}
+
+func (u update) partToward(spec *compat.Spec, name string) update {
+	part := u.toward(spec)
+	part.whole = &u
+	part.Findings, part.part = u.comparer().Compare(u.Live, spec).Findings, name
+	return part
 }

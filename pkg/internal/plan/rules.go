@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/utils/ptr"
 
@@ -24,7 +25,9 @@ type Rule struct {
 	Mode  v1alpha1.Mode
 	Adopt v1alpha1.Adopt
 	// Protect is empty if no rule sets it: the default depends on who owns the CRD.
-	Protect              v1alpha1.Protect
+	Protect v1alpha1.Protect
+	// RemoveAfter is the wait between Switch and Remove. It may be Never.
+	RemoveAfter          time.Duration
 	AssumeNewer          bool
 	Accepted             compat.Accepted
 	Versions             []string
@@ -47,6 +50,10 @@ type Desired struct {
 	Suspend      bool
 	Distribution v1alpha1.Distribution
 	Origin       Origin
+	// Once means that a command or ensure.CRDs acts as the policy, which is not in the cluster.
+	Once bool
+	// GroupShortNames are those that the sources give to the CRDs of its API group.
+	GroupShortNames []string
 	// Shared marks the CRDPolicy CRD, which all managers expand and none owns.
 	Shared bool
 }
@@ -71,6 +78,9 @@ type Input struct {
 	Distribution v1alpha1.Distribution
 	Suspend      bool
 	Origin       Origin
+	Once         bool
+	// RemoveAfter is the default of the rules' removeAfter.
+	RemoveAfter time.Duration
 }
 
 func isGlob(name string) bool { return strings.ContainsAny(name, "*?") }
@@ -105,8 +115,10 @@ func DesiredCRDs(in Input) (all []Desired, unmatched []v1alpha1.Rule, err error)
 			sources[rule.Name] = nil
 		}
 	}
+	shortNames := map[string][]string{}
 	for _, crd := range slices.Concat(in.LastRead, in.CRDs) {
 		sources[crd.Name] = crd
+		shortNames[GroupOf(crd.Name)] = append(shortNames[GroupOf(crd.Name)], crd.ShortNames...)
 	}
 
 	named := slices.Collect(maps.Keys(sources))
@@ -129,8 +141,9 @@ func DesiredCRDs(in Input) (all []Desired, unmatched []v1alpha1.Rule, err error)
 		desired := Desired{
 			Name: name, Policy: in.Policy.Name, Source: sources[name], SourceFailed: in.SourceFailed && sources[name] == nil,
 			Suspend: in.Suspend || in.Policy.Spec.Suspend, Distribution: in.Distribution, Origin: in.Origin,
+			Once: in.Once, GroupShortNames: shortNames[GroupOf(name)],
 		}
-		if desired.Rule, err = fold(name, rules); err != nil {
+		if desired.Rule, err = fold(name, rules, in.RemoveAfter); err != nil {
 			return nil, nil, err
 		}
 		if desired.IsLastRead = slices.Contains(in.LastRead, desired.Source); desired.IsLastRead {
@@ -159,8 +172,8 @@ func DesiredOrSuspended(in Input) (all []Desired, unmatched []v1alpha1.Rule, err
 	return all, unmatched, err
 }
 
-func fold(name string, rules []v1alpha1.Rule) (Rule, error) {
-	folded := Rule{Mode: v1alpha1.ModeManage, Adopt: v1alpha1.AdoptNever}
+func fold(name string, rules []v1alpha1.Rule, removeAfter time.Duration) (Rule, error) {
+	folded := Rule{Mode: v1alpha1.ModeManage, Adopt: v1alpha1.AdoptNever, RemoveAfter: removeAfter}
 	var fields []string
 	for _, rule := range rules {
 		if !Matches(rule.Name, name) {
@@ -180,11 +193,15 @@ func fold(name string, rules []v1alpha1.Rule) (Rule, error) {
 		if !isGlob(rule.Name) {
 			folded.OverrideDistribution = ptr.Deref(rule.OverrideDistribution, folded.OverrideDistribution)
 		}
+		var acceptErr, waitErr error
 		if rule.Accept != nil {
-			var err error
-			if folded.Accepted, err = acceptedBy(rule); err != nil {
-				return Rule{}, fmt.Errorf("rule for %s: %w", rule.Name, err)
-			}
+			folded.Accepted, acceptErr = acceptedBy(rule)
+		}
+		if rule.RemoveAfter != "" {
+			folded.RemoveAfter, waitErr = ParseRemoveAfter(rule.RemoveAfter)
+		}
+		if err := cmp.Or(acceptErr, waitErr); err != nil {
+			return Rule{}, fmt.Errorf("rule for %s: %w", rule.Name, err)
 		}
 	}
 	for _, field := range fields {
@@ -225,4 +242,10 @@ func (desired Desired) Installs() bool {
 // Updates reports whether the policy would keep its CRD current, if that were its own.
 func (desired Desired) Updates() bool {
 	return desired.Mode == v1alpha1.ModeManage && !desired.leftToDistribution()
+}
+
+// GroupOf returns the API group in a CRD's name.
+func GroupOf(crd string) string {
+	_, group, _ := strings.Cut(crd, ".")
+	return group
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -36,12 +37,23 @@ type Status struct {
 	// Gaps are what the source has and the live CRD lacks.
 	Gaps     []compat.Gap
 	Findings []Finding
+	// Kept is what the CRD has beyond its source, and RemoveAt when the wait for removing that ends.
+	Kept     []v1alpha1.Kept
+	RemoveAt time.Time
+	// Record is the copy of the CRD's record for the policy's status.
+	Record string
+	// Standing is how far the CRD lets its release go. Awaits is how far the others have to come for it to go on.
+	Standing, Awaits Standing
+	// HeldBy are those of them that have stopped short of that.
+	HeldBy []string
 	// Judged is the direction of the source.
 	Judged marks.Judgement
 	// MayAssumeNewer means that the update waits only because its direction is unknown.
 	MayAssumeNewer bool
 	// Unusable means that objects cannot be written, although the CRD has all of its source.
 	Unusable bool
+	// mayBeUnusable means that an inspection is to tell that.
+	mayBeUnusable bool
 	// Fenced are the paths at which a fence refuses new values.
 	Fenced []fieldpath.Path
 	// InProgress means that an inspection is under way, which may change the status.
@@ -61,19 +73,42 @@ type Status struct {
 }
 
 func (s Status) with(state v1alpha1.State, reason, message string) Status {
-	s.State, s.Reason, s.Message, s.Degraded, s.Advisory = state, reason, message, false, false
+	s.State, s.Reason, s.Message = state, reason, message
+	s.Degraded, s.Advisory, s.InProgress, s.mayBeUnusable = false, false, false, false
 	return s
 }
 
 // Troubled returns the status in a state that a person should look at.
 func (s Status) Troubled(state v1alpha1.State, reason, message string) Status {
 	s = s.with(state, reason, message)
-	s.Degraded = true
+	s.Degraded, s.Standing, s.Awaits = true, CannotStart, nothing
 	return s
 }
 
 // Assess adds readiness to a decision. Served are the versions that the API server serves now.
 func Assess(desired Desired, observed Observation, d Decision, served []string) Status {
+	out := withReadiness(desired, observed, d, served)
+	isUpdated := out.Owned && out.Mode == v1alpha1.ModeManage
+	if isUpdated {
+		out.Record = recordCopy(desired, observed)
+	}
+	switch isUsable := out.Ready && !out.IsBehind(); {
+	case isUsable && !isUpdated:
+		out.Standing = ReadyToRemove
+	case isUsable:
+		out.Standing = max(out.Standing, ReadyToSwitch)
+	case out.Standing > ReadyToSwitch || !canMeetRule(desired):
+		out.Standing = CannotStart
+	}
+	return out
+}
+
+// canMeetRule reports whether the source has the fields that the rule needs.
+func canMeetRule(desired Desired) bool {
+	return desired.Source != nil && len(compat.FieldGaps(desired.Source.Spec(), nil, desired.Fields)) == 0
+}
+
+func withReadiness(desired Desired, observed Observation, d Decision, served []string) Status {
 	out := d.Status
 	out.Name, out.Optional, out.Versions, out.Peer, out.Provided = desired.Name, desired.Optional, desired.NeededVersions(), observed.Peer.Name, provided(desired, observed)
 	for _, field := range desired.Fields {
@@ -99,7 +134,7 @@ func Assess(desired Desired, observed Observation, d Decision, served []string) 
 
 	unmet := unmetNeeds(desired, live, out)
 	isServed := !Awaited(desired, live, served)
-	out.Ready = isServed && len(unmet) == 0 && out.State != v1alpha1.StatePending && !out.Unusable
+	out.Ready = isServed && len(unmet) == 0 && out.State != v1alpha1.StatePending && !out.Unusable && !out.mayBeUnusable
 	switch reason, why := WhyNotServed(live); {
 	case reason != "" && (!isServed || out.Owned && reason == v1alpha1.ReasonNameConflict):
 		state := v1alpha1.StateRejected

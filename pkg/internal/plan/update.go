@@ -1,35 +1,63 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
-	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
-// update is the decision about a CRD that is ours to keep current.
+// update is all that the decision about a CRD goes by, if that is ours to keep current.
 type update struct {
-	// crd is what the policy asks for. The spec that comes of it is Change.Desired.
+	// crd is what the policy asks for.
 	crd      Desired
 	observed Observation
 	status   Status
-	record   marks.Record
+	// record is the one that the next write stores.
+	record marks.Record
+	// unfenced is the live spec without our fence. Change.Live is that, with the kept parts that it has lost.
+	unfenced *compat.Spec
+	lost     []compat.Finding
+	// source is the source's spec as this cluster takes it. Change.Desired is that, with the versions that the rule keeps.
+	source *compat.Spec
+	// Change leads to the end of the whole update, or of the part that part names.
 	harm.Change
-	// part names the part of the update that Change is, and is empty for the whole.
-	part string
+	part  string
+	whole *update
+	// migrates means that the part is a Switch that moves the objects, and switchesAt that its writes begin the wait.
+	migrates   bool
+	switchesAt time.Time
+
+	// expanded is the spec that stands between Expand and Switch, and findings are what is left then.
+	expanded *compat.Spec
+	// hasDisruption means that some of expanded waits for the Switch too. See withoutDisruption.
+	hasDisruption bool
+	additions     []string
+	findings      []Finding
+	// held has the ids of the findings that objects hold.
+	held sets.Set[string]
 }
 
 func newUpdate(desired Desired, observed Observation, status Status) update {
-	u := update{crd: desired, observed: observed, status: status, record: judgedRecord(desired, observed)}
+	u := update{crd: desired, observed: observed, status: status, record: observed.record(), unfenced: harm.Unfence(&observed.Live.Spec)}
+	u.record.Caution = max(u.record.Caution, observed.Caution)
+	u.Live, u.lost = withKept(u.unfenced, u.record)
+	u.record = u.judgedRecord()
+	u.record.Caution = max(u.record.Caution, observed.Caution) // a new source starts from none
+	u.source = u.sourceInCluster()
+	u.record.Pending = u.stillPending()
 	u.status.Judged = u.record.Judged
-	u.Change = harm.Change{Live: harm.Unfence(&observed.Live.Spec), StoredVersions: observed.Live.Status.StoredVersions, Accepted: desired.Accepted}
-	return u.toward(u.withNeededVersions(desiredSpec(desired, observed, u.record)))
+	u.StoredVersions, u.FormerStorage, u.Accepted = observed.Live.Status.StoredVersions, u.record.FormerStorage, desired.Accepted
+	return u.toward(u.withNeededVersions(u.source))
 }
 
 // toward returns the update with another spec as its end.
@@ -39,65 +67,119 @@ func (u update) toward(spec *compat.Spec) update {
 	return u
 }
 
-// decideUpdate expands at once, and contracts only when that is neither backward nor harmful.
 func decideUpdate(desired Desired, observed Observation, status Status) Decision {
 	u := newUpdate(desired, observed, status)
 	comparison := u.compare()
-	u.Findings = comparison.Findings
-	findings := u.weigh(comparison.Expanded)
-	isBackward := slices.ContainsFunc(findings, func(f Finding) bool { return f.Backward })
-	expanded := u.expand(comparison.Expanded, isBackward)
-	onlyRewords := len(comparison.Additions) == 0 && observed.LeaveWording && compat.Equal(expanded, comparison.Expanded)
-
-	var d Decision
-	current := u.status.with(v1alpha1.StateCurrent, v1alpha1.ReasonUpToDate, "")
-	switch isExpanded := expanded == u.Live || compat.Equal(expanded, u.Live); {
-	case desired.Shared && (isExpanded || u.appliedBefore()):
-		d = Decision{Status: current}
-	case !isExpanded && !onlyRewords:
-		d = u.write(Expand, expanded)
-	case len(findings) == 0:
-		if d = marked(desired, observed, current); d.Action == NoOp {
-			d = u.migrateOrRest(current)
-		}
-	case isBackward:
-		// Objects are read all the same, so that nobody accepts a finding without knowing its harm.
-		if d = marked(desired, observed, u.ahead(findings)); d.Action == NoOp && !observed.Done && u.NeedsInspection() {
-			d.Action, d.Inspection = Inspect, &Inspection{Change: u.Change, OnlyInforms: true}
-		}
-	default:
-		if d = marked(desired, observed, u.writing()); d.Action == NoOp {
-			d = u.contract(findings)
-			d.Going = u.goingVersions()
-		}
+	u.Findings, u.additions = comparison.Findings, comparison.Additions
+	u.findings, u.held = u.weigh(comparison.Expanded), u.heldBy(u.harmThatHolds())
+	u.expanded = u.expand(comparison.Expanded)
+	if observed.LeaveWording && len(u.additions)+len(u.lost) == 0 && compat.Equal(u.expanded, comparison.Expanded) {
+		u.expanded = u.Live
 	}
-	d.Additions, d.Notes = comparison.Additions, slices.Concat(comparison.Notes, u.notes())
+	u.hasDisruption = len(u.additions) > 0 && !compat.Equal(u.withoutDisruption(u.expanded), u.expanded)
+
+	d := u.next()
+	d.Additions, d.Notes = slices.Concat(u.putBack(), u.additions), slices.Concat(comparison.Notes, u.notes())
+	if d.Action != Expand && !u.isBackward() {
+		d.Going = u.goingVersions()
+	}
 	// Our own grafts are no news to the reader, unless an object has come to use one.
-	d.Findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Harm == nil && f.Loss == nil && compat.IsGraft(f.Finding, u.Live) })
-	d.InProgress = d.Action == Inspect || d.Action == AwaitRelease
+	d.Findings = slices.DeleteFunc(slices.Clone(u.findings), func(f Finding) bool { return f.Tally() == nil && u.isGraft(f.Finding) })
 	return d
+}
+
+// comparer compares the live spec with one that lies on the way to the source.
+func (u update) comparer() compat.Options {
+	// A scale subresource that we had, or that an older release needs, is put back unchecked.
+	isNew := !u.crd.Shared && !u.isOlder() && !u.hadSource()
+	return compat.Options{KeepsTypes: true, FindsScale: isNew, Caution: u.record.Caution}
 }
 
 // compare lets a typed field become free-form at once, unless the source is a step backward.
 func (u update) compare() compat.Comparison {
-	strict := compat.Options{KeepsTypes: true}.Compare(u.Live, u.Desired)
+	options := u.comparer()
+	options.Holds = func(f compat.Finding) bool { return !u.clashes(f) }
+	strict := options.Compare(u.Live, u.Desired)
 	mayFree := func(f compat.Finding) bool { return f.Kind == compat.FieldRemoved || f.Kind == compat.TypeChanged }
-	if u.crd.Shared || !slices.ContainsFunc(strict.Findings, mayFree) || slices.ContainsFunc(strict.Findings, u.isBackward) {
+	if u.crd.Shared || !slices.ContainsFunc(strict.Findings, mayFree) || slices.ContainsFunc(strict.Findings, u.goesBackward) {
 		return strict
 	}
-	return compat.Compare(u.Live, u.Desired)
+	options.KeepsTypes = false
+	return options.Compare(u.Live, u.Desired)
 }
 
-func (u update) isBackward(f compat.Finding) bool {
-	return !u.Accepted.Has(f) && !compat.IsGraft(f, u.Live) && (isOlder(u.crd, u.record) || !u.record.Elements.Has(f.Removes...))
+// clashes reports whether a finding removes a name that cannot be kept: the API server has refused
+// it, or another CRD of the release takes it over.
+func (u update) clashes(f compat.Finding) bool {
+	if f.Kind != compat.NameRemoved || !slices.Contains(u.Live.Names.ShortNames, f.Subject) {
+		return false
+	}
+	live := u.observed.Live
+	isRefused := apihelpers.IsCRDConditionFalse(live, apiextv1.NamesAccepted) && !slices.Contains(live.Status.AcceptedNames.ShortNames, f.Subject)
+	return isRefused || slices.Contains(u.crd.GroupShortNames, f.Subject)
+}
+
+// hadSource reports whether the CRD has had all the elements of its source, so that a lack of one is drift.
+func (u update) hadSource() bool { return u.record.Ever().Has(u.crd.Source.Elements()...) }
+
+func (u update) isGraft(f compat.Finding) bool { return compat.IsGraft(f, u.Live) }
+
+// weigh adds to each finding what stands in its way, and puts those that hold the update first.
+func (u update) weigh(expanded *compat.Spec) (findings []Finding) {
+	if len(u.Findings) == 0 {
+		return nil
+	}
+	harms, losses := u.harmThatHolds(), u.inspected().Loss
+	// A harm can lie between two versions, where the comparison of each with itself finds nothing.
+	all := slices.Clone(u.Findings)
+	for _, report := range []harm.Report{harms, losses} {
+		for _, id := range slices.Sorted(maps.Keys(report)) {
+			if !slices.ContainsFunc(all, func(f compat.Finding) bool { return f.ID() == id }) {
+				all = append(all, report[id].Finding)
+			}
+		}
+	}
+	gaps := compat.Gaps(expanded, u.Desired)
+	for i, f := range all {
+		weighed := Finding{Finding: f, Accepted: u.Accepted.Has(f), Harm: harms[f.ID()], Loss: losses[f.ID()]}
+		weighed.Needed = slices.ContainsFunc(gaps, func(gap compat.Gap) bool { return gap.IsClosedBy(f) }) || u.failsClients(weighed.Tally())
+		weighed.Backward = i < len(u.Findings) && u.goesBackward(f)
+		findings = append(findings, weighed)
+	}
+	rank := func(f Finding) int {
+		return slices.Index([]bool{
+			f.Needed && f.Holds(), f.IsStuck(), f.Harm != nil && f.Harm.Effect == harm.LosesValue, f.Harm != nil,
+			f.Loss != nil, f.Backward && len(f.Removes) > 0, f.Backward, true,
+		}, true)
+	}
+	slices.SortStableFunc(findings, func(a, b Finding) int { return rank(a) - rank(b) })
+	return findings
+}
+
+// failsClients reports whether objects cannot be read or written at the source's versions as they are.
+// A conversion webhook is the new release's own, and may deal with that.
+func (u update) failsClients(tally *harm.Tally) bool {
+	return tally != nil && tally.FailsClients && !compat.HasWebhook(u.Live)
+}
+
+// harmThatHolds leaves out the harm of a removal that the rule puts off for ever.
+func (u update) harmThatHolds() harm.Report {
+	harms := u.inspected().Harm
+	if u.crd.RemoveAfter == Never {
+		harms = maps.Clone(harms)
+		maps.DeleteFunc(harms, func(_ string, tally *harm.Tally) bool {
+			return u.isRemoval(tally.Finding) && !tally.InMigration && !u.failsClients(tally)
+		})
+	}
+	return harms
 }
 
 func (u update) notes() (notes []string) {
-	if u.observed.Unreadable != "" {
-		notes = append(notes, "the objects could not be read, so it is not known which of them are harmed, and none is backed up: "+u.observed.Unreadable)
+	if why := u.inspected().Unreadable; why != "" {
+		notes = append(notes, "the objects could not be read, so it is not known which of them are harmed, and none is backed up: "+why)
 	}
 	isSourcesWebhook := compat.HasWebhook(u.Desired) && compat.SameAddress(u.Desired, u.crd.Source.Spec())
-	if keepsConversion(u.crd, u.Live, u.record) && !isSourcesWebhook {
+	if u.keepsConversion() && !isSourcesWebhook {
 		notes = append(notes, "the conversion settings are kept, since the source is older")
 	} else if !compat.SameAddress(u.Desired, u.crd.Source.Spec()) {
 		notes = append(notes, fmt.Sprintf("the conversion webhook's address is kept, since field manager %q set it; the source has another",
@@ -110,75 +192,4 @@ func (u update) notes() (notes []string) {
 		notes = append(notes, "a default changes, so the objects are rewritten first, and each keeps the value that it shows")
 	}
 	return notes
-}
-
-// appliedBefore keeps managers of different versions from rewording their shared CRD in turn.
-func (u update) appliedBefore() bool {
-	return slices.Contains(u.record.Sources, u.crd.Source.Digest()) && compat.ElementsOf(u.Live).Has(u.crd.Source.Elements()...)
-}
-
-// weigh adds to each finding what stands in its way, and puts those that hold the update first.
-func (u update) weigh(expanded *compat.Spec) (findings []Finding) {
-	if len(u.Findings) == 0 {
-		return nil
-	}
-	// A harm can lie between two versions, where the comparison of each with itself finds nothing.
-	all := slices.Clone(u.Findings)
-	for _, report := range []harm.Report{u.observed.Harm, u.observed.Loss} {
-		for _, id := range slices.Sorted(maps.Keys(report)) {
-			if !slices.ContainsFunc(all, func(f compat.Finding) bool { return f.ID() == id }) {
-				all = append(all, report[id].Finding)
-			}
-		}
-	}
-	gaps := compat.Gaps(expanded, u.Desired)
-	for i, f := range all {
-		findings = append(findings, Finding{
-			Finding: f, Accepted: u.Accepted.Has(f), Harm: u.observed.Harm[f.ID()], Loss: u.observed.Loss[f.ID()],
-			Needed:   slices.ContainsFunc(gaps, func(gap compat.Gap) bool { return gap.IsClosedBy(f) }),
-			Backward: i < len(u.Findings) && u.isBackward(f),
-		})
-	}
-	rank := func(f Finding) int {
-		return slices.Index([]bool{
-			f.Needed && f.Holds(), f.IsStuck(), f.Harm != nil && f.Harm.Effect == harm.LosesValue, f.Harm != nil,
-			f.Loss != nil, f.Backward && len(f.Removes) > 0, f.Backward, true,
-		}, true)
-	}
-	slices.SortStableFunc(findings, func(a, b Finding) int { return rank(a) - rank(b) })
-	return findings
-}
-
-func (u update) writing() Status {
-	return u.status.with(v1alpha1.StatePending, v1alpha1.ReasonWriting, "The CRD is being updated.")
-}
-
-func (u update) write(action Action, spec *compat.Spec) Decision {
-	return Decision{Status: u.writing(), Action: action, Part: u.part, Write: updated(u.crd, u.observed, spec), Continues: !compat.Equal(spec, u.Desired)}
-}
-
-func (u update) ahead(findings []Finding) Status {
-	const foreign = "The CRD has parts that none of our sources brought, so nothing is taken away. "
-	var status Status
-	switch {
-	case isOlder(u.crd, u.record):
-		status = u.status.with(v1alpha1.StateAhead, v1alpha1.ReasonOlderSource, fmt.Sprintf("The source is older (%s), so nothing is taken away. %s",
-			cmp.Or(u.record.Judged.Sign, "it was applied before the current one"), backwardAdvice(u.crd, findings)))
-	case u.crd.AssumeNewer:
-		status = u.status.with(v1alpha1.StateAhead, v1alpha1.ReasonForeignAdditions, foreign+backwardAdvice(u.crd, findings))
-	default:
-		held := holding(findings)
-		status = u.status.with(v1alpha1.StateAhead, v1alpha1.ReasonForeignAdditions, fmt.Sprintf(
-			"%sThe source %s.%s If the source is the newer one, %s; what would harm an object is still held.", foreign, held[0].Sentence(), andOthers(held), u.crd.toAssumeNewer()))
-		status.MayAssumeNewer = true
-	}
-	if holders := u.Holders(); len(holders) > 1 {
-		status.Message += fmt.Sprintf(` Objects may be stored at %s; "crd-manager migrate" moves them to one.`, prose.Few(holders))
-	}
-	if storesAtUnknownVersion(u.crd, u.observed) {
-		status = status.Troubled(status.State, status.Reason, fmt.Sprintf("Objects are stored at %s, which the source's conversion webhook need not know, so writes may fail. %s",
-			compat.StorageVersion(u.Live), status.Message))
-		status.Unusable = true
-	}
-	return status
 }

@@ -46,7 +46,7 @@ func Widen(live *CRD, theirs *compat.Spec, accepted compat.Accepted) Widening {
 	widening.KeptValidation = slices.ContainsFunc(back, func(f compat.Finding) bool { return !strict.Holds(f) && f.Kind.InSchema() })
 	spec := *strict.Compare(expansion.Expanded, own).Expanded
 	spec.Conversion = own.Conversion
-	widened := compat.WithoutNewRules(own, &spec, false)
+	widened := compat.WithoutRulesOnNewFields(own, &spec)
 
 	u := update{Change: harm.Change{Live: own, Desired: theirs, StoredVersions: live.Status.StoredVersions}}
 	if len(compat.ServedVersions(widened)) > len(compat.ServedVersions(own)) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -17,10 +18,12 @@ import (
 // record returns the live CRD's record, or else the one remembered for that very CRD.
 func (observed Observation) record() marks.Record {
 	record, found := marks.ReadRecord(&observed.Live.ObjectMeta)
-	if !found {
+	switch isRemembered := observed.Record.UID == observed.Live.UID; {
+	case found && isRemembered:
+		record = record.Completed(observed.Record)
+	case isRemembered:
 		record = observed.Record
-	}
-	if !found && record.UID != observed.Live.UID {
+	case !found:
 		return marks.Record{UID: observed.Live.UID}
 	}
 	if len(record.Elements) != 1 {
@@ -45,94 +48,126 @@ func sourceSpec(desired Desired, observed Observation) *compat.Spec {
 	})
 }
 
-func desiredSpec(desired Desired, observed Observation, record marks.Record) *compat.Spec {
-	live, meta := &observed.Live.Spec, &observed.Live.ObjectMeta
-	origin := compat.Conversion{CAFromSource: record.CA == compat.CAElement(live)}
-	if compat.HasWebhook(live) {
-		origin.WebhookFromSource = record.Webhook || marks.SetByUs(meta, "spec", "conversion", "strategy")
+// sourceInCluster is the source's spec, with the conversion settings that are not the source's to change.
+func (u update) sourceInCluster() *compat.Spec {
+	meta := &u.observed.Live.ObjectMeta
+	origin := compat.Conversion{CAFromSource: u.record.CA == compat.CAElement(u.Live)}
+	if compat.HasWebhook(u.Live) {
 		origin.AddressSetAtRunTime = marks.AddressWriter(meta) != ""
 		// Under a newer source the webhook is ours to remove, and with one version it has no work left.
-		origin.WebhookFromSource = origin.WebhookFromSource ||
-			record.Judged.Direction == v1alpha1.DirectionNewer && len(desired.Source.Spec().Versions) == 1 && !origin.AddressSetAtRunTime
+		isIdle := u.record.Judged.Direction == v1alpha1.DirectionNewer && len(u.crd.Source.Spec().Versions) == 1 && !origin.AddressSetAtRunTime
+		origin.WebhookFromSource = u.record.Webhook || marks.SetByUs(meta, "spec", "conversion", "strategy") || isIdle
 	}
-	spec := compat.DesiredSpec(live, sourceSpec(desired, observed), origin)
-	if keepsConversion(desired, live, record) {
-		spec.Conversion = live.Conversion
+	spec := compat.DesiredSpec(u.Live, sourceSpec(u.crd, u.observed), origin)
+	if u.keepsConversion() {
+		spec.Conversion = u.Live.Conversion
 	}
 	return spec
 }
 
 // keepsConversion is true of an older source whose webhook no version needs. It may be long gone.
-func keepsConversion(desired Desired, live *compat.Spec, record marks.Record) bool {
-	return isOlder(desired, record) && len(desired.Accepted) == 0 && compat.HasWebhook(desired.Source.Spec()) &&
-		sets.New(compat.ServedVersions(live)...).HasAll(compat.ServedVersions(desired.Source.Spec())...)
+func (u update) keepsConversion() bool {
+	return u.isOlder() && len(u.crd.Accepted) == 0 && compat.HasWebhook(u.crd.Source.Spec()) &&
+		sets.New(compat.ServedVersions(u.Live)...).HasAll(compat.ServedVersions(u.crd.Source.Spec())...)
 }
 
-func created(desired Desired, observed Observation) *CRD {
-	crd := &CRD{ObjectMeta: metav1.ObjectMeta{Name: desired.Name}, Spec: *sourceSpec(desired, observed)}
-	record := marks.Record{Elements: desired.Source.Elements(), CA: compat.CAElement(desired.Source.Spec())}.WithSource(desired.Source.Digest())
-	record.Types, record.Webhook = compat.TypesOf(record.Elements, desired.Source.Spec()), compat.HasWebhook(desired.Source.Spec())
-	if !desired.Shared {
-		record.Judged.Source, record.Assumed = sourceID(desired.Source), desired.AssumeNewer
+func (u update) write(action Action, spec *compat.Spec) Decision {
+	return Decision{Status: u.writing(), Action: action, Part: u.part, Write: u.written(spec), Continues: !compat.Equal(spec, u.source)}
+}
+
+// mark rests on the status once the CRD carries our marks.
+func (u update) mark(status Status) Decision {
+	return marked(u.observed.Live, u.written(&u.observed.Live.Spec), status)
+}
+
+func marked(live, next *CRD, status Status) Decision {
+	_, hasRecord := marks.ReadRecord(&live.ObjectMeta)
+	switch {
+	case marks.Same(&next.ObjectMeta, &live.ObjectMeta):
+		return Decision{Status: status}
+	case hasRecord && marks.SameBesidesRecord(&next.ObjectMeta, &live.ObjectMeta):
+		return Decision{Status: status, Action: Record, Write: next}
 	}
-	record = carrySourceMarks(desired, &crd.ObjectMeta, record, false, false)
+	return Decision{Status: status, Action: Mark, Write: next}
+}
+
+// claimed returns the live CRD with a new spec, as the policy's. It keeps the resourceVersion, so
+// the write fails if the CRD is no longer the one that was decided on.
+func claimed(desired Desired, live *CRD, spec *compat.Spec) *CRD {
+	crd := &CRD{ObjectMeta: *live.ObjectMeta.DeepCopy(), Spec: *spec, Status: live.Status}
+	crd.ManagedFields = nil // the server keeps its own
+	if desired.Adopt == v1alpha1.AdoptAlways {
+		marks.DropClaims(&crd.ObjectMeta)
+	}
 	claim(desired, &crd.ObjectMeta)
-	record.Write(&crd.ObjectMeta)
 	return crd
 }
 
-// updated returns the live CRD with a new spec and our marks. It keeps the resourceVersion, so
-// the write fails if the CRD is no longer the one that was decided on.
-func updated(desired Desired, observed Observation, spec *compat.Spec) *CRD {
-	crd := &CRD{ObjectMeta: *observed.Live.ObjectMeta.DeepCopy(), Spec: *spec, Status: observed.Live.Status}
-	crd.ManagedFields = nil // the server keeps its own
-	meta := &crd.ObjectMeta
-	if desired.Adopt == v1alpha1.AdoptAlways {
-		marks.DropClaims(meta)
-	}
-	if desired.Mode == v1alpha1.ModeCreateOnly {
-		claim(desired, meta)
-		return crd
-	}
+// written is claimed, with the source's labels and annotations, and the record that goes with the spec.
+func (u update) written(spec *compat.Spec) *CRD {
+	crd := claimed(u.crd, u.observed.Live, spec)
+	meta, specChanges := &crd.ObjectMeta, !compat.Equal(spec, &u.observed.Live.Spec)
+	spec = harm.Unfence(spec)
+	isSource := compat.Equal(spec, u.source)
 
-	record := judgedRecord(desired, observed)
-	specChanges, older := spec != &observed.Live.Spec, isOlder(desired, record)
-	isDesired := compat.Equal(spec, desiredSpec(desired, observed, record))
+	record := u.recordOf(spec)
 	// An older source must not become the current one, or the real one would count as applied before it.
-	if (specChanges || isDesired) && !older {
-		record = record.WithSource(desired.Source.Digest())
+	if (specChanges || isSource) && !u.isOlder() {
+		record = record.WithSource(u.crd.Source.Digest())
 	}
-	wasOurs := record.Ever()
-	record.Hidden = hidden(desired, observed, wasOurs, spec)
-	if isDesired {
-		record.Elements = desired.Source.Elements()
-	} else {
-		record.Elements = ourElements(desired, observed, wasOurs, spec)
-	}
-	if ca := compat.CAElement(spec); ca == compat.CAElement(desired.Source.Spec()) {
-		record.CA = ca
-	}
-	isAhead := !isDesired && !record.Elements.Has(compat.ElementsOf(harm.Unfence(spec))...) || record.Judged.Sign == sameSpecSign
-	wentBack := isDesired && len(desired.Accepted) > 0
-	record = carrySourceMarks(desired, meta, record, older && !wentBack, isAhead)
-	claim(desired, meta)
+	isAhead := !isSource && !record.Elements.Has(compat.ElementsOf(spec)...) || record.Judged.Sign == sameSpecSign
+	wentBack := isSource && len(u.crd.Accepted) > 0
+	record = carrySourceMarks(u.crd, meta, record, u.isOlder() && !wentBack, isAhead)
+	claim(u.crd, meta)
 	record.Write(meta)
-	if specChanges || !marks.Same(meta, &observed.Live.ObjectMeta) {
+
+	if specChanges || !marks.Same(meta, &u.observed.Live.ObjectMeta) {
 		// These are not worth a write of their own.
-		record.Webhook = compat.HasWebhook(spec) && (record.Webhook || compat.HasWebhook(desired.Source.Spec()))
-		if !desired.Shared {
-			record.Judged.Source = sourceID(desired.Source)
+		record.Webhook = compat.HasWebhook(spec) && (record.Webhook || compat.HasWebhook(u.crd.Source.Spec()))
+		if !u.crd.Shared {
+			record.Judged.Source, record.Once = sourceID(u.crd.Source), u.crd.Once
 		}
-		record.UID, record.Types = meta.UID, compat.TypesOf(record.Elements, spec, desired.Source.Spec())
+		record.UID, record.Types = meta.UID, typesOf(record.Elements, spec, u.crd.Source.Spec())
 		record.Write(meta)
 	}
 	return crd
 }
 
+// typesOf is what a gate expects of a CRD that has changed since it was ready: the source's types,
+// unless the spec serves the source's clients as it is.
+func typesOf(elements compat.Elements, spec, source *compat.Spec) compat.Element {
+	if len(compat.Gaps(spec, source)) == 0 {
+		return compat.TypesOf(elements, spec)
+	}
+	return compat.TypesOf(elements, spec, source)
+}
+
+// recordOf returns the record with what it has to say of a spec.
+func (u update) recordOf(spec *compat.Spec) marks.Record {
+	record, wasOurs := u.record, u.record.Ever()
+	record.BeyondSource, record.Hidden = false, hidden(u.crd, u.observed, wasOurs, spec)
+	if ca := compat.CAElement(spec); ca == compat.CAElement(u.crd.Source.Spec()) {
+		record.CA = ca
+	}
+	if compat.Equal(spec, u.withNeededVersions(u.source)) {
+		record.SwitchedAt, record.Recreated, record.Caution = time.Time{}, false, compat.EitherRule
+	}
+	if compat.Equal(spec, u.source) {
+		record.Elements, record.Kept, record.FormerStorage = u.crd.Source.Elements(), nil, nil
+		return record
+	}
+	record.Elements, record.Kept = u.ourElements(wasOurs, spec), u.packKept(spec)
+	record.FormerStorage = slices.DeleteFunc(compat.ServedVersions(spec), func(name string) bool {
+		wasStorage := slices.Contains(u.Holders(), name) || slices.Contains(u.record.FormerStorage, name)
+		return !wasStorage || slices.Contains(compat.ServedVersions(u.source), name)
+	})
+	return record
+}
+
 // ourElements returns the parts of spec that were ours, that the source has, or that this write adds.
-func ourElements(desired Desired, observed Observation, wasOurs compat.Elements, spec *compat.Spec) compat.Elements {
-	live, source := compat.ElementsOf(harm.Unfence(&observed.Live.Spec)), desired.Source.Elements()
-	return slices.DeleteFunc(compat.ElementsOf(harm.Unfence(spec)), func(e compat.Element) bool {
+func (u update) ourElements(wasOurs compat.Elements, spec *compat.Spec) compat.Elements {
+	live, source := compat.ElementsOf(u.Live), u.crd.Source.Elements()
+	return slices.DeleteFunc(compat.ElementsOf(spec), func(e compat.Element) bool {
 		return live.Has(e) && !wasOurs.Has(e) && !source.Has(e)
 	})
 }
@@ -184,17 +219,4 @@ func DecideUnfence(live *CRD) Decision {
 		return Decision{}
 	}
 	return Decision{Action: Unfence, Write: &CRD{ObjectMeta: live.ObjectMeta, Spec: *open, Status: live.Status}}
-}
-
-// DecideRestore returns the decision that brings back the versions which we dropped from a spec, with
-// its conversion. They are no longer retired, so their objects are judged again.
-func DecideRestore(desired Desired, observed Observation, before *compat.Spec) Decision {
-	spec := *compat.WithVersions(&observed.Live.Spec, func(*compat.Version) {})
-	for _, version := range before.Versions {
-		if compat.FindVersion(&spec, version.Name) == nil {
-			version.Storage, version.Deprecated, version.DeprecationWarning = false, false, nil
-			spec.Versions, spec.Conversion = append(spec.Versions, version), before.Conversion
-		}
-	}
-	return Decision{Action: Restore, Write: updated(desired, observed, &spec), Continues: true}
 }

@@ -5,65 +5,64 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/backup"
+	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
 // backupError is a backup that was asked for and could not be made. The loss waits.
 type backupError struct{ error }
 
+// backUp reads the objects once more, and saves those that an accepted finding harms.
+func (r *run) backUp(ctx context.Context, decision plan.Decision) error {
+	found := r.observed.Inspections[decision.Part]
+	if r.Backups != nil && !r.DryRun {
+		var err error
+		losses := r.newLosses()
+		if found, _, err = r.scan(ctx, decision, losses); err != nil {
+			return err
+		}
+		if len(found.Harm) > 0 {
+			r.observed.Inspections = nil // an object has come to hold the update
+			return nil
+		}
+		if err := r.save(ctx, losses); err != nil {
+			return err
+		}
+	}
+	found.Saved = true
+	r.inspected(decision.Part, found)
+	return nil
+}
+
 // harmID identifies one harm to one value of one object.
 type harmID [sha256.Size]byte
 
-// losses collects what accepted findings harm.
+// losses is a backup that is being made, and the harms that are in it.
 type losses struct {
-	report harm.Report
-	detail harm.Detail
-	// backup is nil if none is to be made.
 	backup *backup.Backup
-	known  sets.Set[harmID]
+	harms  sets.Set[harmID]
 }
 
-func (r *run) newLosses(report harm.Report, known sets.Set[harmID]) losses {
-	l := losses{report: report, known: known, detail: max(r.Detail, harm.Full)} // the log names all that goes
-	if r.Backups != nil && !r.DryRun && !r.scan.onlyInforms {
-		l.backup = backup.New(r.stored.Name, r.stored.UID, r.Desired.Source.Digest())
-	}
-	return l
+func (r *run) newLosses() *losses {
+	return &losses{backup: backup.New(r.stored.Name, r.stored.UID, r.Desired.Source.Digest()), harms: sets.New[harmID]()}
 }
 
-// add takes in an object, as read at these versions.
-func (l losses) add(views harm.Views, versions []string, accepted []harm.Harm) {
-	if len(accepted) == 0 {
-		return
-	}
-	object := &unstructured.Unstructured{Object: views[versions[0]]}
-	l.report.Add(cache.MetaObjectToName(object).String(), object.Object, accepted, l.detail)
-	lines := describe(accepted)
-	l.known.Insert(harmIDs(object, lines)...)
-	if l.backup != nil {
-		l.backup.Add(fmt.Sprint(lines), views.Restorable(versions, accepted)...)
-	}
+// add takes in one object, in the forms that restore it.
+func (l *losses) add(forms []harm.Object, accepted []harm.Harm) {
+	l.harms.Insert(harmIDs(forms[0], accepted)...)
+	l.backup.Add(fmt.Sprint(describe(accepted)), forms...)
 }
 
-// addIfNew passes over an object that was written with no new value at risk.
-func (l losses) addIfNew(views harm.Views, accepted []harm.Harm) {
-	versions := slices.Sorted(maps.Keys(views))
-	if !l.known.HasAll(harmIDs(&unstructured.Unstructured{Object: views[versions[0]]}, describe(accepted))...) {
-		l.add(views, versions, accepted)
-	}
-}
-
-func harmIDs(object *unstructured.Unstructured, described []string) (ids []harmID) {
-	for _, line := range described {
-		ids = append(ids, sha256.Sum256(fmt.Append(nil, object.GetUID(), " ", line)))
+func harmIDs(object harm.Object, harms []harm.Harm) (ids []harmID) {
+	uid := (&unstructured.Unstructured{Object: object}).GetUID()
+	for _, line := range describe(harms) {
+		ids = append(ids, sha256.Sum256(fmt.Append(nil, uid, " ", line)))
 	}
 	return ids
 }
@@ -77,20 +76,28 @@ func describe(harms []harm.Harm) (lines []string) {
 	return slices.Compact(lines)
 }
 
-// saveBackup returns once the harmed objects are safe. Harmed may be nil.
-func (r *run) saveBackup(ctx context.Context, harmed *backup.Backup) error {
-	if harmed == nil || harmed.Objects == 0 && harmed.Err == nil {
+// save returns once the harmed objects are safe. It passes over harms that this run has saved already.
+func (r *run) save(ctx context.Context, l *losses) error {
+	where, err := "", l.backup.Err
+	if err == nil && r.saved.IsSuperset(l.harms) {
 		return nil
 	}
-	where, err := "", harmed.Err
 	if err == nil {
-		where, err = r.Backups.Save(ctx, harmed)
+		where, err = r.Backups.Save(ctx, l.backup)
 	}
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), error(backupError{err}))
 	}
+	r.saved = r.saved.Union(l.harms)
 	if !slices.Contains(r.result.Backups, where) {
 		r.result.Backups = append(r.result.Backups, where)
 	}
 	return nil
+}
+
+// tellLoss reports the accepted harm that a step has done.
+func (r *run) tellLoss(loss harm.Report) {
+	if len(loss) > 0 && !r.DryRun {
+		r.Policy.Lost(Loss{CRD: r.Desired.Name, Report: loss, Backups: r.result.Backups})
+	}
 }

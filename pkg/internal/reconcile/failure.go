@@ -13,31 +13,19 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 )
 
-const (
-	firstRetry    = 100 * time.Millisecond
-	maxQuickRetry = 10 * time.Second
-)
-
 // failed returns how an error leaves the CRD, when to try again, and the error if it is
 // transient. A spec that the server calls invalid is not retried, and waits for the next change or resync.
 func (r *run) failed(ctx context.Context, decision plan.Decision, err error) (status plan.Status, retry time.Duration, transient error) {
-	_, isSchemaError := errors.AsType[schemaError](err)
+	_, isSchemaError := errors.AsType[objects.SchemaError](err)
 	_, isBackupError := errors.AsType[backupError](err)
-	undo, isUndoError := errors.AsType[undoError](err)
 	switch repairs := r.Memory.repairs; {
 	case errors.Is(err, errBackingOff):
 		return plan.Contested(r.Desired, decision.Status, cmp.Or(r.conflictingManager(), repairs.manager)), until(repairs.next()), nil
 	case isSchemaError || errors.Is(err, objects.ErrStorageNotServed):
 		return decision.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonInspectionFailed, fmt.Sprintf("The rest of the update cannot be checked: %v.", err)), 0, nil
-	case isUndoError:
-		if mayPassSoon(undo.Cause) {
-			transient = err
-		}
-		return decision.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonRequestFailed, fmt.Sprintf("A value is at risk: %v. "+
-			"Put that schema back before the object is written again.", err)), doubled(time.Second, r.Memory.failures, maxQuickRetry), transient
 	case isBackupError:
 		return decision.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonBackupFailed, fmt.Sprintf("The accepted loss waits, because its backup failed: %s. "+
-			"Correct that, or save the objects yourself and go on without --backup (the chart's backup.enabled).", refusal.Of(err).Reason)), doubled(time.Second, r.Memory.failures, probeInterval), nil
+			"Correct that, or save the objects yourself and go on without --backup (the chart's backup.enabled).", refusal.Of(err).Reason)), r.Memory.retryAfter(needsPerson), nil
 	case errors.Is(err, errAltered):
 		return decision.Troubled(v1alpha1.StateRejected, v1alpha1.ReasonInvalid, "The API server does not keep what is written. "+
 			"Exempt the CRD from the mutating admission that changes it, or take out of the source what this server is too old for. "+
@@ -48,13 +36,13 @@ func (r *run) failed(ctx context.Context, decision plan.Decision, err error) (st
 	status = plan.Failed(r.Desired, r.observed, decision, failure)
 	switch {
 	case mayPassSoon(failure.Cause):
-		return status, doubled(firstRetry, r.Memory.failures, maxQuickRetry), err
+		return status, r.Memory.retryAfter(likelyToPass), err
 	case failure.Cause == refusal.ConversionFailed:
-		return status, doubled(time.Second, r.Memory.failures, maxQuickRetry), nil
+		return status, r.Memory.retryAfter(webhookPace), nil
 	case failure.Object == "" && (failure.Cause == refusal.Invalid || failure.Cause == refusal.TooLarge):
 		return status, 0, nil
 	}
-	return status, doubled(time.Second, r.Memory.failures, probeInterval), nil
+	return status, r.Memory.retryAfter(needsPerson), nil
 }
 
 func mayPassSoon(cause refusal.Cause) bool {
@@ -69,7 +57,7 @@ func (r *run) classify(ctx context.Context, decision plan.Decision, err error) p
 	}
 	failure := plan.Failure{Refusal: refusal.Of(err)}
 	if failure.Cause == refusal.Invalid && decision.Continues {
-		_, sourceErr := r.send(ctx, plan.Contract, plan.Final(r.Desired, r.observed), true)
+		_, sourceErr := r.send(ctx, plan.DryRun, plan.Final(r.Desired, r.observed))
 		if failure.SourceIsValid = sourceErr == nil; refusal.Of(sourceErr).Cause == refusal.Invalid {
 			failure.Refusal = refusal.Of(sourceErr)
 		}

@@ -3,12 +3,9 @@ package reconcile
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
-	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
-	"github.com/crd-manager/crd-manager/pkg/internal/objects"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
@@ -16,7 +13,6 @@ import (
 const (
 	// probeInterval is how often a conversion webhook is tried, and anything else that no watch shows.
 	probeInterval = time.Minute
-	probeTimeout  = 5 * time.Second
 	// leaseInterval is how often the lease is read of another manager that holds the CRD.
 	leaseInterval = 20 * time.Second
 	// creatorInterval is how often a missing CRD is checked while another policy is to create it.
@@ -39,21 +35,28 @@ func (r *run) finish(ctx context.Context, decision plan.Decision, err error) {
 	result.Status, result.metadata = plan.Assess(r.Desired, r.observed, decision, served), r.Memory.last
 	result.Err = cmp.Or(result.Err, servedErr)
 	result.Unknown = result.Err != nil && (servedErr != nil || !wasObserved)
-	if result.scan.losses = (losses{}); result.Reason != v1alpha1.ReasonObjectsHarmed {
-		result.scan = scan{} // a result is kept for as long as its worker idles
+	r.planRequeue(err)
+}
+
+// planRequeue adds the reasons to run again that no event on the CRD would show.
+func (r *run) planRequeue(failure error) {
+	result := &r.result
+	if result.IsProvisional() && r.observed.Live != nil && failure == nil {
+		result.RequeueAfter = r.Memory.retryAfter(likelyToPass)
 	}
 	if len(result.Fenced) > 0 && result.RequeueAfter == 0 {
 		result.RequeueAfter = leaseInterval // until it counts as abandoned
 	}
-	if r.observed.NotMigrated != "" && (result.RequeueAfter == 0 || result.RequeueAfter > until(r.Memory.migrateAt)) {
-		result.RequeueAfter = until(r.Memory.migrateAt)
+	for _, postponed := range r.Memory.postponed {
+		result.requeueWithin(until(postponed.until))
 	}
-	if len(r.observed.Unready) > 0 {
-		release, desired := r.Release, r.Desired
-		result.awaitRelease = func(ctx context.Context) { _, _ = release.await(ctx, desired, false) }
+	isWaiting := failure == nil && r.observed.Now.Before(result.RemoveAt)
+	if isWaiting {
+		result.requeueWithin(until(result.RemoveAt))
 	}
-	if result.IsProvisional() && r.observed.Live != nil {
-		result.RequeueAfter = doubled(firstRetry, r.Memory.failures, maxQuickRetry)
+	// Harm that arises during the wait is told at once, and so is harm that has gone.
+	if r.verdicts != nil && (result.Reason == v1alpha1.ReasonObjectsHarmed || isWaiting || result.Awaits != plan.CannotStart) {
+		result.RequeueOn(r.verdicts.awaitChange)
 	}
 }
 
@@ -73,33 +76,12 @@ func (r *run) afterNoOp(ctx context.Context, status plan.Status) (plan.Status, t
 	case time.Now().Before(repairs.contestedUntil()) && !status.Degraded:
 		return plan.Contested(r.Desired, status, repairs.manager), until(repairs.contestedUntil())
 	case compat.HasWebhook(&live.Spec):
-		return r.probeWebhook(ctx, status)
+		return r.probeWebhook(ctx, status), 0
 	case r.observed.LeaveWording:
 		return status, until(r.Memory.rewordings.next())
 	}
 	return status, 0
 }
 
-// leaveToCheck tells of what the CRD's state will not show.
-func (r *run) leaveToCheck(note string) {
-	r.result.Notes = append(r.result.Notes, note)
-	r.Policy.LeftToCheck(r.Desired.Name, note)
-}
-
 // until is never zero, which as a RequeueAfter would mean never.
 func until(moment time.Time) time.Duration { return max(time.Until(moment), time.Millisecond) }
-
-func (r *run) probeWebhook(ctx context.Context, status plan.Status) (plan.Status, time.Duration) {
-	r.giveBackWeight() // the webhook may hang
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	switch failure := refusal.OfObject(objects.Of(r.clients, r.stored).ProbeConversion(ctx)); {
-	case failure.Cause == refusal.ConversionFailed:
-		return plan.WithDeadWebhook(status, r.stored, failure.Reason), maxQuickRetry
-	case ctx.Err() != nil:
-		return plan.WithDeadWebhook(status, r.stored, fmt.Sprint("reading one takes more than ", probeTimeout)), maxQuickRetry
-	case failure.Cause == refusal.Forbidden && !status.Owned:
-		return status, 0 // nobody meant us to read these objects
-	}
-	return status, probeInterval
-}

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -10,12 +11,10 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/objects"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
-	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
-	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
-// Memory is all that survives from one reconcile of a CRD to the next. Losing it costs only work,
-// unless it holds a guard.
+// Memory is all that survives from one reconcile of a CRD to the next. It is only a cache: what a
+// later run needs is on the CRD, or in its policy's status.
 type Memory struct {
 	// ownedUID and record stand in for our marks when another installer has erased them.
 	ownedUID types.UID
@@ -25,8 +24,9 @@ type Memory struct {
 
 	// last is the CRD as last read or written, and since is when its generation, or its absence,
 	// was first seen.
-	last  Metadata
-	since time.Time
+	last           Metadata
+	since          time.Time
+	storedVersions []string
 	// firstGeneration is the one at which we first saw the CRD.
 	firstGeneration int64
 	// schemaInForce means that the API server is known to have taken up that generation.
@@ -34,28 +34,18 @@ type Memory struct {
 	// rewritten is how far the rewriting of objects has come, for the source with the digest rewrittenFor.
 	rewritten    objects.Checkpoint
 	rewrittenFor string
-	// notMigrated is why a migration that no update depends on has failed. It is tried again at migrateAt.
-	notMigrated string
-	migrateAt   time.Time
-	// misfits are the values of an old type that have yet to be removed.
-	misfits harm.Misfits
+	// postponed are the optional actions that have failed under this generation.
+	postponed map[plan.Action]postponement
 	// usersNamed is the digest of the source for which the users of old versions have been told.
 	usersNamed string
-	// unverified means that the objects have not been listed since we changed the spec. If that
-	// change dropped versions, beforeDrop is the spec that had them.
-	unverified bool
-	beforeDrop *compat.Spec
-	// guard is set from a write that can prune until that write stands, or has been taken back.
-	// doubts counts the times in a row that it was taken back for a write that the guard did not see.
-	guard  *guard
-	doubts int
+	// unlisted means that the objects have not been listed since we changed the spec.
+	unlisted bool
 
 	baseline baseline
 	// repairs counts our writes that undid a risky change by another writer. rewordings counts those
 	// that undid a harmless one, such as to descriptions. Each has a back-off of its own.
 	repairs, rewordings repairCount
-	// failures counts the runs in a row that failed, or left the CRD unserved.
-	failures int
+	retries             retries
 }
 
 // baseline is the CRD as we last wrote it or left it. A difference from it is another writer's.
@@ -68,32 +58,36 @@ type baseline struct {
 
 // NewMemory starts from the CRD's entry in its policy's status, which may be empty.
 func NewMemory(last v1alpha1.CRDStatus) *Memory {
-	memory := &Memory{since: time.Now(), misfits: harm.Misfits{}}
+	memory := &Memory{since: time.Now(), retries: retries{}, unlisted: last.Reason == v1alpha1.ReasonObjectsUnreadable}
 	memory.provided, _ = marks.ParseRecord(last.Provided)
 	if last.Owned {
 		memory.ownedUID = last.UID
+		memory.record, _ = marks.ParseRecord(last.Record)
 	}
 	return memory
 }
 
-// observe records the CRD, which is nil if missing, and reports whether its spec has changed.
-func (m *Memory) observe(live *plan.CRD) (isNewGeneration bool) {
+// observe records the CRD, which is nil if missing, and reports whether its spec or its stored versions have changed.
+func (m *Memory) observe(live *plan.CRD) (hasChanged bool) {
 	var now Metadata
+	wasStoredAt := m.storedVersions
 	if live != nil {
-		now = MetadataOf(&live.ObjectMeta)
+		now, m.storedVersions = MetadataOf(&live.ObjectMeta), live.Status.StoredVersions
 		if record, found := marks.ReadRecord(&live.ObjectMeta); found {
-			m.record, m.record.UID = record.Expanded(&live.Spec), live.UID
+			m.record = record.Expanded(&live.Spec).Completed(m.record)
+			m.record.UID = live.UID
 		}
 	}
-	if isNewGeneration = now.UID != m.last.UID || now.Generation != m.last.Generation; isNewGeneration {
+	isNewGeneration := now.UID != m.last.UID || now.Generation != m.last.Generation
+	if isNewGeneration {
 		// For a CRD that is new to us, discovery is proof enough that its schema is in force.
-		m.since, m.schemaInForce, m.migrateAt = time.Now(), now.UID != m.last.UID, time.Time{}
+		m.since, m.schemaInForce, m.postponed = time.Now(), now.UID != m.last.UID, nil
 	}
 	if now.UID != m.last.UID {
 		m.firstGeneration = now.Generation
 	}
 	m.last = now
-	return isNewGeneration
+	return isNewGeneration || !slices.Equal(wasStoredAt, m.storedVersions)
 }
 
 // hasDrifted reports whether another writer has changed the CRD since it was right for desired.
@@ -104,7 +98,7 @@ func (m *Memory) hasDrifted(desired plan.Desired) bool {
 // isRepair reports whether the decision answers a drift that put something at risk. New
 // descriptions, or an injected CA, do not.
 func (m *Memory) isRepair(desired plan.Desired, decision plan.Decision) bool {
-	return m.hasDrifted(desired) && (decision.Action == plan.Create || decision.Action == plan.Mark ||
+	return m.hasDrifted(desired) && decision.Action != plan.Record && (decision.Action == plan.Create || decision.Action == plan.Mark ||
 		!sets.New(m.baseline.differences...).HasAll(decision.Differences()...))
 }
 
@@ -118,15 +112,39 @@ func (m *Memory) decided(desired plan.Desired, decision plan.Decision) {
 	}
 }
 
+// wrote is told of a write of ours, ahead of observing it.
+func (m *Memory) wrote(desired plan.Desired, decision plan.Decision, write Write, written *plan.CRD) {
+	hasDrifted := m.hasDrifted(desired)
+	switch {
+	case decision.Action == plan.Record && hasDrifted:
+		return // the drift is yet to be undone
+	case write.IsRepair:
+		m.repairs.add(time.Now(), write.ConflictingManager)
+	case hasDrifted:
+		m.rewordings.add(time.Now(), "")
+	}
+	m.baseline.state, m.baseline.desired = MetadataOf(&written.ObjectMeta).state, desired
+	if decision.Owned || decision.Action == plan.Create {
+		m.ownedUID = written.UID
+	}
+	m.unlisted = m.unlisted || decision.Action == plan.Expand || decision.Action.Contracts()
+	if decision.Action == plan.Contract || decision.Action == plan.Restore {
+		m.rewritten = objects.Checkpoint{} // what was stored anew before may now hold values that the schema prunes
+	}
+}
+
 // remember keeps what the next run needs of this one's result.
 func (m *Memory) remember(result *Result, failed bool) {
 	m.provided = result.Provided
 	if result.Owned && result.UID != "" {
 		m.ownedUID = result.UID
 	} else if result.UID != "" {
-		m.ownedUID = ""
+		m.ownedUID, m.record = "", marks.Record{}
 	}
-	if m.failures++; !failed {
-		m.failures = 0
+	if full, found := marks.ParseRecord(result.Record); found {
+		m.record = m.record.Completed(full)
+	}
+	if !failed {
+		m.retries = retries{}
 	}
 }

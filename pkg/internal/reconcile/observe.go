@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -10,17 +9,20 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/internal/objects"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
 
 // observeFirst skips the GET if the cache says that the CRD is missing, so that a deleted CRD is
 // back one request sooner. If the cache is wrong, the create conflicts.
 func (r *run) observeFirst(ctx context.Context) error {
+	r.Memory.forgetDue()
 	r.observed = plan.Observation{
+		Attempt:               plan.Attempt{DryRuns: map[string]bool{}},
 		DropsSelectableFields: r.dropsSelectableFields,
 		Provided:              r.Memory.provided,
 		LeaveWording:          time.Now().Before(r.Memory.rewordings.next()),
 	}
-	if cached, _ := r.Cache.Cached(); cached.UID == "" && cached.ResourceVersion != "" && cached.isAfter(r.Memory.last) && r.Memory.failures == 0 {
+	if cached, _ := r.Cache.Cached(); cached.UID == "" && cached.ResourceVersion != "" && cached.isAfter(r.Memory.last) && len(r.Memory.retries) == 0 {
 		return r.observe(ctx, nil)
 	}
 	return r.fetch(ctx)
@@ -29,7 +31,7 @@ func (r *run) observeFirst(ctx context.Context) error {
 // fetch reads the CRD from the API server.
 func (r *run) fetch(ctx context.Context) error {
 	var live *plan.CRD
-	err := withSlot(ctx, r.requests, func() (err error) {
+	err := r.Schedule.Limit(ctx, RequestWork, func() (err error) {
 		live, err = r.clients.CRDs.Get(ctx, r.Desired.Name, metav1.GetOptions{})
 		return err
 	})
@@ -45,12 +47,12 @@ func (r *run) fetch(ctx context.Context) error {
 // observe records the CRD as the server returned it. If its spec or stored versions have changed,
 // the results of earlier scans and rewrites are dropped.
 func (r *run) observe(ctx context.Context, live *plan.CRD) (err error) {
-	if r.Memory.observe(live) || live != nil && r.stored != nil && !slices.Equal(live.Status.StoredVersions, r.stored.Status.StoredVersions) {
-		r.observed.Progress, r.observed.Migrated = plan.Progress{}, false
+	if r.Memory.observe(live) {
+		r.observed.Progress, r.observed.Migrated, r.verdicts = plan.Progress{}, false, nil
 	}
 	r.stored, r.observed.Live, r.observed.OwnedUID, r.observed.Record = live, live, r.Memory.ownedUID, r.Memory.record
-	if time.Now().Before(r.Memory.migrateAt) {
-		r.observed.NotMigrated = r.Memory.notMigrated
+	if r.observed.Record.BeyondSource && r.Desired.Source != nil {
+		r.observed.Record.Elements = compat.NewElements(r.observed.Record.Elements, r.Desired.Source.Elements())
 	}
 	r.observed.Peer, err = r.Policy.Peer(ctx, r.Desired.Name, live)
 	if live == nil && time.Since(r.Memory.since) >= r.observed.Peer.Wait {

@@ -1,6 +1,6 @@
 // Package reconcile brings one CRD to what its policy desires. It observes the CRD, asks package
 // plan for the next action, takes it, and goes on until there is none. Each action has a file.
-// The controller and the commands all use it; Reconciler.Reconcile is the place to start reading.
+// The controller and the commands all use it, by way of package schedule. Start reading at run.steps.
 package reconcile
 
 import (
@@ -10,33 +10,21 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/backup"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube"
-	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
 	"github.com/crd-manager/crd-manager/pkg/internal/objects"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
-	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
-const (
-	concurrentRequests = 16
-	// Scans and rewrites each have a limit of their own, so that neither delays a repair, and no
-	// migration keeps a fence waiting for its inspection.
-	concurrentScans = 4
-	// The longest update takes about forty steps. The rest is room for conflicts.
-	maxSteps = 80
-)
+// The longest update takes about sixty steps. The rest is room for conflicts.
+const maxSteps = 150
 
-var (
-	errKeepsChanging = errors.New("the CRD keeps changing under us")
-	errBackingOff    = errors.New("backing off from another writer")
-)
+var errKeepsChanging = errors.New("the CRD keeps changing under us")
 
 // Reconciler is what all the CRDs of one process share. It is safe for concurrent use.
 type Reconciler struct {
@@ -50,30 +38,18 @@ type Reconciler struct {
 	BackupRequired bool
 	// SearchesCluster looks for owner references in every resource, once. Otherwise only a CRD's own
 	// API group is searched, which is all that a manager has rights to.
-	SearchesCluster bool
-
+	SearchesCluster   bool
 	clusterSearch     sync.Once
 	clusterDependents map[schema.GroupVersionKind]objects.Dependents
 
-	clients                         *kube.Clients
-	dropsSelectableFields           bool
-	requests, scans, rewrites       *semaphore.Weighted
-	weights, updateRoom, repairRoom *semaphore.Weighted
+	clients               *kube.Clients
+	dropsSelectableFields bool
 }
 
 // New returns a Reconciler for the API server of the given version.
 func New(clients *kube.Clients, gitVersion string) *Reconciler {
 	parsed, err := utilversion.ParseGeneric(gitVersion)
-	return &Reconciler{
-		clients:               clients,
-		dropsSelectableFields: err == nil && parsed.Major() == 1 && parsed.Minor() < 31,
-		requests:              semaphore.NewWeighted(concurrentRequests),
-		weights:               semaphore.NewWeighted(sourceBytes),
-		updateRoom:            semaphore.NewWeighted(updateBytes),
-		repairRoom:            semaphore.NewWeighted(repairBytes),
-		scans:                 semaphore.NewWeighted(concurrentScans),
-		rewrites:              semaphore.NewWeighted(concurrentScans),
-	}
+	return &Reconciler{clients: clients, dropsSelectableFields: err == nil && parsed.Major() == 1 && parsed.Minor() < 31}
 }
 
 // run is one call of Reconcile.
@@ -82,46 +58,29 @@ type run struct {
 	Request
 	observed plan.Observation
 	result   Result
-
 	// stored is the CRD in the cluster. observed.Live is the same, except that a dry run applies
 	// its writes to that.
-	stored *plan.CRD
-	// passedDryRun has the parts of the update whose final spec the server would take.
-	passedDryRun sets.Set[string]
-	// scan is the last inspection.
-	scan scan
-	// hasAwaitedRelease means that nothing but the other CRDs of the source held the update.
-	hasAwaitedRelease bool
-	// sentFence means that the CRD may have a fence of this run's.
-	sentFence bool
-	// drains end with the requests that began under the specs which this run replaced.
-	drains []objects.Drain
-	// renamed means that the server has yet to judge names that this run changed.
-	renamed bool
+	stored  *plan.CRD
+	settler objects.Settler
+	// verdicts are those of the last inspection of the whole update, and saved the harms that are in a backup.
+	verdicts *verdicts
+	saved    sets.Set[harmID]
 	// altered is the last action, if the server stored something other than what was sent.
 	altered plan.Action
-	// sourceSpec is only held, or it might be unpacked at every step.
-	sourceSpec *compat.Spec
-	// isRepairing means that the run has met another writer's change.
-	isRepairing bool
-	// heldRoom is where the run has been given room for long work, if anywhere.
-	heldRoom       *semaphore.Weighted
-	giveBackWeight func()
+	// sentFence means that the CRD may have a fence of this run's.
+	sentFence bool
 }
 
 // Reconcile takes the CRD as near to what is desired as is safe. The result says how the CRD
 // stands, and when to call again.
 func (r *Reconciler) Reconcile(ctx context.Context, request Request) Result {
-	request.Release = cmp.Or(request.Release, &Release{})
-	run := &run{Reconciler: r, Request: request, passedDryRun: sets.New[string](), giveBackWeight: r.admit(ctx, request)}
-	defer run.giveBackWeight()
-	defer run.endUpdate()
-	defer run.closeDrains()
+	run := &run{Reconciler: r, Request: request, result: Result{Account: request.Earlier}, saved: sets.New[harmID]()}
+	defer run.settler.Close()
+
 	decision, err := run.steps(ctx)
 	err = cmp.Or(err, run.windUp(ctx, decision))
 	run.finish(ctx, decision, err)
 	request.Memory.remember(&run.result, err != nil || run.result.IsProvisional() && run.stored != nil)
-	request.Release.report(request.Desired, run.result.Status, ctx.Err() == nil && (!run.result.IsProvisional() || run.result.Degraded), false)
 	return run.result
 }
 
@@ -132,117 +91,75 @@ func (r *run) steps(ctx context.Context) (decision plan.Decision, err error) {
 		if step == maxSteps {
 			return decision, errKeepsChanging
 		}
-		if r.Memory.guard != nil {
-			err = r.finishGuard(ctx)
-			continue
-		}
-		if r.Desired.Source != nil {
-			r.sourceSpec = r.Desired.Source.Spec()
-		}
-		decision = plan.Decide(r.Desired, r.observed)
-		r.result.describe(decision, r.observed)
-		r.Memory.decided(r.Desired, decision)
-		r.isRepairing = r.isRepairing || r.Memory.isRepair(r.Desired, decision)
-		r.hasAwaitedRelease = r.hasAwaitedRelease && !decision.CannotGetReady()
+		decision = r.decide()
 		r.nameUsers(ctx, decision.Going)
-		if decision.Action == plan.NoOp && !r.renamed && !r.Memory.unverified && len(r.Memory.misfits) == 0 {
+		if decision.Action == plan.NoOp {
 			break
 		}
-		switch {
-		case decision.Action == plan.AwaitRelease:
-			err = r.awaitRelease(ctx, &decision)
-		case decision.Action.TouchesObjects() && !r.tryBeginUpdate():
-			err = r.awaitUpdate(ctx, &decision)
-		default:
+		if wait := r.Schedule.Admit(decision, r.Memory.isRepair(r.Desired, decision)); wait != nil {
+			err = r.pause(ctx, &decision, wait)
+		} else {
 			err = r.act(ctx, decision)
 		}
 		switch {
 		case errors.Is(err, objects.ErrCRDChanged):
 			err = r.fetch(ctx)
-		case err != nil && decision.Optional && ctx.Err() == nil:
-			r.postponeMigration(err)
+		case err != nil && ctx.Err() == nil && mayPostpone(decision, err):
+			r.Memory.postpone(decision.Action, err)
 			err = nil
 		}
 	}
 	return decision, err
 }
 
+func (r *run) decide() plan.Decision {
+	r.observed.Now, r.observed.Release = time.Now(), r.Schedule.Release()
+	r.observed.Unlisted, r.observed.Postponed = r.Memory.unlisted, r.Memory.stillPostponed()
+	decision := plan.Decide(r.Desired, r.observed)
+	r.result.describe(decision, r.observed)
+	r.Memory.decided(r.Desired, decision)
+	return decision
+}
+
 func (r *run) act(ctx context.Context, decision plan.Decision) error {
-	if decision.Action.TouchesObjects() {
-		r.giveBackWeight()
-	}
 	switch decision.Action {
-	case plan.NoOp:
-		if r.renamed {
-			return r.awaitNames(ctx)
-		}
-		if r.Memory.unverified {
-			return r.verify(ctx)
-		}
-		return r.removeMisfits(ctx, decision)
+	case plan.AwaitRelease:
+		return nil // the release has moved on since the decision
 	case plan.Inspect:
 		return r.inspect(ctx, decision)
-	}
-	if r.Memory.isRepair(r.Desired, decision) && time.Now().Before(r.Memory.repairs.next()) {
-		return errBackingOff
-	}
-	if passed, err := r.dryRunFinal(ctx, decision); !passed {
-		return err
-	}
-	if err := r.beforeWrite(ctx, decision); err != nil {
-		return err
-	}
-	switch {
-	case decision.Action == plan.Migrate:
+	case plan.DryRun:
+		return r.dryRun(ctx, decision)
+	case plan.BackUp:
+		return r.backUp(ctx, decision)
+	case plan.Migrate:
 		return r.migrate(ctx, decision)
-	case decision.Action == plan.CleanManagedFields:
+	case plan.CleanManagedFields:
 		return r.cleanManagedFields(ctx, decision)
-	case decision.Guarded && !r.DryRun:
-		return r.guardedWrite(ctx, decision)
+	case plan.RemoveOldValues:
+		return r.removeOldValues(ctx, decision)
+	case plan.Verify:
+		return r.verify(ctx)
 	default:
 		return r.write(ctx, decision)
 	}
 }
 
-// dryRunFinal sees that no step is taken toward a spec that the server refuses. If that is only
-// a part of the update, plan tries a smaller one.
-func (r *run) dryRunFinal(ctx context.Context, decision plan.Decision) (passed bool, err error) {
-	if decision.DryRun == nil || r.passedDryRun.Has(decision.Part) {
-		return true, nil
-	}
-	_, err = r.send(ctx, plan.Contract, decision.DryRun, true)
-	if decision.Part != "" && refusal.Of(err).IsAboutContent() {
-		r.record(decision.Part, plan.Inspected{Done: true, Refused: true})
-		return false, nil
-	}
-	if err == nil {
-		r.passedDryRun.Insert(decision.Part)
-	}
-	return err == nil, err
-}
-
-// beforeWrite saves what the write would lose, and shuts the gates of revisions that it could break.
-func (r *run) beforeWrite(ctx context.Context, decision plan.Decision) error {
-	if decision.Loses {
-		if err := r.saveBackup(ctx, r.scan.losses.backup); err != nil {
-			return err
-		}
-	}
-	if decision.Withdraws {
-		if err := r.Policy.WithdrawRevisions(ctx); err != nil {
-			// Whatever the cause, it is not the server's answer about the CRD.
-			return refusal.Refusal{Cause: refusal.Transient, Reason: "withdrawing earlier revisions: " + err.Error()}
-		}
-	}
-	return nil
-}
-
-func withSlot(ctx context.Context, slots *semaphore.Weighted, work func() error) error {
-	if err := slots.Acquire(ctx, 1); err != nil {
+// pause waits for the scheduler. Many CRDs may wait at once, so it lets go of its copies of the CRD meanwhile.
+func (r *run) pause(ctx context.Context, decision *plan.Decision, wait func(context.Context) error) error {
+	if _, err := r.announce(ctx, *decision); err != nil {
 		return err
 	}
-	defer slots.Release(1)
-	return work()
+	if r.DryRun {
+		return wait(ctx) // the CRD that it pretends cannot be read again
+	}
+	*decision, r.stored, r.observed.Live = plan.Decision{}, nil, nil
+	_ = r.whileUnchanged(ctx, wait) // the fetch meets the same change, or the same end
+	return r.fetch(ctx)
+}
+
+// done notes an action on the objects, which holds for the CRD's present generation.
+func (r *run) done(action plan.Action) {
+	r.observed.Done = r.observed.Done.Union(sets.New(action))
 }
 
 func sleep(ctx context.Context, duration time.Duration) error {

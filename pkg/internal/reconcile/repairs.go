@@ -5,6 +5,8 @@ import "time"
 const (
 	// Repairs come at once up to this many in a row, because a quick repair saves values.
 	freeRepairs = 5
+	// After those, each waits twice as long as the last.
+	firstBackOff = 2 * time.Second
 	// A CRD is Contested until a repair has stood this long past its back-off.
 	contestedFor = 15 * time.Second
 	// The count starts again when a repair has stood this long.
@@ -31,12 +33,8 @@ func (r *repairCount) next() time.Time {
 	if r.count < freeRepairs {
 		return time.Time{}
 	}
-	return r.last.Add(doubled(2*time.Second, r.count-freeRepairs, time.Minute))
+	return r.last.Add(min(firstBackOff<<min(r.count-freeRepairs, 16), time.Minute))
 }
 
 // contestedUntil is when the CRD stops being Contested, unless it is undone again.
 func (r *repairCount) contestedUntil() time.Time { return r.next().Add(contestedFor) }
-
-func doubled(first time.Duration, times int, limit time.Duration) time.Duration {
-	return min(first<<min(times, 16), limit)
-}

@@ -15,12 +15,37 @@ import (
 type Request struct {
 	Desired plan.Desired
 	// Memory is kept by the caller from one request for this CRD to the next.
-	Memory *Memory
-	Cache  Cache
-	Policy Policy
-	// Release is shared by the CRDs of the policy. It is nil for a CRD that stands alone.
-	Release *Release
+	Memory   *Memory
+	Cache    Cache
+	Policy   Policy
+	Schedule Schedule
+	// Earlier is the account of the runs that this one retries.
+	Earlier Account
 }
+
+// Schedule is a run's place among those of the other CRDs.
+type Schedule interface {
+	// Release returns how the other CRDs of the release stand, and Report tells them how this one does.
+	Release() plan.Release
+	Report(plan.Status)
+	// Admit returns nil if an action may begin, and else a function that waits until it is worth deciding again.
+	Admit(decision plan.Decision, isRepair bool) (wait func(context.Context) error)
+	// Limit does some work as soon as not too much of its kind is under way.
+	Limit(ctx context.Context, kind Work, work func() error) error
+}
+
+// Work is a kind of work that has a limit of its own, so that it delays no other kind.
+type Work int
+
+// The kinds of work.
+const (
+	// RequestWork is one request for a CRD.
+	RequestWork Work = iota
+	// ProbeWork asks a conversion webhook, which may hang.
+	ProbeWork
+	ScanWork
+	RewriteWork
+)
 
 // Cache is the caller's view of the CRD, from a watch or a list.
 type Cache interface {
@@ -40,8 +65,6 @@ type Policy interface {
 	Lost(Loss)
 	// VersionInUse is told who uses a version that is about to go.
 	VersionInUse(crd, note string)
-	// LeftToCheck is told what an update that has gone through leaves to a person.
-	LeftToCheck(crd, note string)
 	// Progressed is told how a scan or rewrite of the CRD's objects is going.
 	Progressed(context.Context, Progress)
 }
@@ -100,9 +123,6 @@ func (NoPolicy) Lost(Loss) {}
 
 // VersionInUse does nothing.
 func (NoPolicy) VersionInUse(string, string) {}
-
-// LeftToCheck does nothing.
-func (NoPolicy) LeftToCheck(string, string) {}
 
 // Progressed does nothing.
 func (NoPolicy) Progressed(context.Context, Progress) {}

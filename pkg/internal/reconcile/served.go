@@ -55,7 +55,6 @@ func (r *run) awaitServed(ctx context.Context) (versions []string, err error) {
 
 // awaitNames waits for the API server to judge names that we changed, which it tells in the CRD's status.
 func (r *run) awaitNames(ctx context.Context) (err error) {
-	r.renamed = false
 	written, deadline := r.Memory.last, time.Now().Add(serveTimeout)
 	for err == nil && r.Memory.last == written && time.Now().Before(deadline) {
 		if err = sleep(ctx, firstRetry); err == nil {

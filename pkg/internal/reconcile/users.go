@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
 	"github.com/crd-manager/crd-manager/pkg/internal/objects"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 )
@@ -27,18 +28,20 @@ func (r *run) nameUsers(ctx context.Context, going []string) {
 	}
 	spec := &r.stored.Spec
 	_ = r.whileUnchanged(ctx, func(ctx context.Context) error {
-		return withSlot(ctx, r.scans, func() error {
+		return r.Schedule.Limit(ctx, ScanWork, func() error {
 			ctx, cancel := context.WithTimeout(ctx, searchTimeout)
 			defer cancel()
-			r.Memory.usersNamed = r.Desired.Source.Digest()
 			users, err := objects.Of(r.clients, r.stored).UsersOf(ctx, going)
-			if users == nil {
+			if err == nil || refusal.OfObject(err).Cause != refusal.Transient || ctx.Err() != nil {
+				r.Memory.usersNamed = r.Desired.Source.Digest() // otherwise the next step asks again
+			}
+			if users == nil || err != nil {
 				return err
 			}
 			dependents := r.dependents(ctx, spec.Group)
 			for _, version := range going {
 				if note := usersNote(version, users[version], dependents[schema.GroupVersionKind{Group: spec.Group, Version: version, Kind: spec.Names.Kind}]); note != "" {
-					r.result.Notes = append(r.result.Notes, note)
+					r.result.note(note)
 					r.Policy.VersionInUse(r.Desired.Name, note)
 				}
 			}

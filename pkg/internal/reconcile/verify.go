@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -21,28 +20,25 @@ const specTurnover = 2 * time.Second
 // verify lists the objects after a change of ours. If one turns out to be stored at a version that
 // we dropped, it puts that version back, and the update starts over.
 func (r *run) verify(ctx context.Context) error {
-	before, live := r.Memory.beforeDrop, r.stored
+	dropped, live := r.observed.DroppedVersions(), r.stored
 	var err error
-	if live != nil && live.DeletionTimestamp == nil {
+	if live != nil && live.DeletionTimestamp == nil && !r.DryRun {
 		err = r.whileUnchanged(ctx, func(ctx context.Context) error {
-			if before != nil {
-				// Or the old spec would answer. A drain may belong to a spec before that one.
-				if err := errors.Join(r.awaitDrains(ctx), sleep(ctx, time.Until(r.Memory.since.Add(specTurnover)))); err != nil {
+			if dropped != nil {
+				// Wait until the API server uses the new spec; otherwise this list would be checked against the old one.
+				if err := r.settler.Wait(ctx, r.Memory.since.Add(min(specTurnover, r.clients.ServerLag))); err != nil {
 					return err
 				}
 			}
-			return objects.Of(r.clients, live).ProbeList(ctx, before != nil)
+			return objects.Of(r.clients, live).ProbeList(ctx, dropped != nil)
 		})
 	}
-	switch failure := refusal.OfObject(err); {
-	case failure.Cause == refusal.Unreadable && before != nil && !r.Desired.Suspend && slices.ContainsFunc(before.Versions, func(v compat.Version) bool {
-		return strings.HasSuffix(failure.Reason, "/"+v.Name)
-	}):
-		r.Memory.rewritten = objects.Checkpoint{}
-		if err = r.write(ctx, plan.DecideRestore(r.Desired, r.observed, before)); err == nil {
-			r.Memory.beforeDrop = nil
-		}
-		return err
+	failure := refusal.OfObject(err)
+	isNamed := func(v compat.Version) bool { return strings.HasSuffix(failure.Reason, "/"+v.Name) }
+	mayRestore := dropped != nil && !r.Desired.Suspend && r.Desired.Source != nil
+	switch {
+	case failure.Cause == refusal.Unreadable && mayRestore && slices.ContainsFunc(dropped.Versions, isNamed):
+		return r.write(ctx, plan.DecideRestore(r.Desired, r.observed))
 	case failure.Cause == refusal.Unreadable:
 		return failure
 	case failure.Cause == refusal.Transient && err != nil && !apierrors.IsNotFound(err):
@@ -50,8 +46,7 @@ func (r *run) verify(ctx context.Context) error {
 	}
 	// A dead webhook has its own probe, and a kind that is not served its own wait. Without the
 	// right to list there is no telling.
-	if r.Memory.unverified = false; before != nil {
-		r.Memory.beforeDrop, r.Memory.rewritten = nil, objects.Checkpoint{}
-	}
+	r.Memory.unlisted = false
+	r.done(plan.Verify)
 	return nil
 }

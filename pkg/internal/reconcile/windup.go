@@ -35,38 +35,14 @@ func (r *run) windUp(ctx context.Context, stopped plan.Decision) error {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), windUpTimeout)
 		defer cancel()
-		// A write may have been stored without our hearing of it.
-		if r.sentFence || r.Memory.guard != nil {
-			if err := r.fetchAndFinishGuard(ctx); err != nil {
+		// The fence may have been stored without our hearing of it.
+		if r.sentFence {
+			if err := r.fetch(ctx); err != nil {
 				return err
 			}
 		}
 	}
 	return r.unfence(ctx, stopped)
-}
-
-func (r *run) fetchAndFinishGuard(ctx context.Context) error {
-	err := r.fetch(ctx)
-	for err == nil && r.Memory.guard != nil {
-		err = r.finishGuard(ctx)
-	}
-	return err
-}
-
-// Leave finishes the guard, if the last Reconcile of a CRD has left one. That can take as long as
-// a write in admission, so ctx should last for as long as the process may write.
-func (r *Reconciler) Leave(ctx context.Context, request Request) (err error) {
-	run := &run{Reconciler: r, Request: request}
-	defer run.closeDrains()
-	for began := time.Now(); request.Memory.guard != nil && time.Since(began) < guardLimit; {
-		if ctx.Err() != nil {
-			return run.windUp(ctx, plan.Decision{})
-		}
-		if err = run.fetchAndFinishGuard(ctx); err != nil {
-			_ = sleep(ctx, time.Second)
-		}
-	}
-	return err
 }
 
 // unfence lifts a fence when no update goes on behind it, even under suspend.

@@ -1,14 +1,12 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
@@ -20,90 +18,121 @@ import (
 
 const noDryRun = "this account is not allowed a dry run of the write, so it is not known whether the API server would take it"
 
-var errAltered = errors.New("the API server does not keep what is written")
+var (
+	errAltered    = errors.New("the API server does not keep what is written")
+	errBackingOff = errors.New("backing off from another writer")
+)
 
-// write carries out the actions that are one write to the CRD: Create, Mark, Expand, Fence,
+// write carries out the actions that are one write to the CRD: Create, Mark, Record, Expand, Fence,
 // Unfence, Restore, MoveStorage, Contract and DropVersions. They differ only in what plan composed.
 func (r *run) write(ctx context.Context, decision plan.Decision) error {
-	if decision.Action == r.altered {
-		return errAltered
-	}
-	// A repair cannot spare the time to open a drain.
-	if (decision.Continues || decision.Action == plan.DropVersions) && !r.DryRun && !r.Memory.isRepair(r.Desired, decision) {
-		r.drains = append(r.drains, objects.Of(r.clients, r.stored).OpenDrain(ctx))
-	}
-	r.sentFence = r.sentFence || decision.Action == plan.Fence
-
-	written, err := r.send(ctx, decision.Action, decision.Write, r.DryRun)
-	switch {
-	case decision.Action == plan.Expand && decision.Continues && r.observed.RulesRefused < 2 && isAboutRules(err):
-		r.observed.RulesRefused++ // plan then leaves rules for the contraction
-		return nil
-	case decision.Action == plan.Fence && refusal.Of(err).Cause == refusal.Invalid:
-		r.observed.FenceRefused = true // the write is still guarded
-		return nil
-	case err != nil:
+	if err := r.beforeWrite(ctx, decision); err != nil {
 		return err
 	}
-	r.result.Steps = append(r.result.Steps, decision.Action)
+	var written *plan.CRD
+	send := func() (err error) {
+		written, err = r.send(ctx, decision.Action, decision.Write)
+		return err
+	}
+	var err error
+	// A repair cannot spare the time to watch for the end of older requests.
+	if (decision.Continues || decision.Action == plan.DropVersions) && !r.DryRun && !r.Memory.isRepair(r.Desired, decision) {
+		err = r.settler.Around(ctx, objects.Of(r.clients, r.stored), send)
+	} else {
+		err = send()
+	}
+	if err != nil {
+		return r.refused(decision, err)
+	}
+	if decision.Action != plan.Record {
+		r.result.Steps = append(r.result.Steps, decision.Action)
+	}
 	if r.DryRun {
-		// The managedFields tell whose the conversion settings are.
-		pretended := *decision.Write
-		if r.stored != nil {
-			pretended.ManagedFields = r.stored.ManagedFields
-		}
-		r.observed.Migrated = r.observed.Migrated && decision.Action != plan.MoveStorage
-		r.observed.Live = &pretended
+		r.pretend(decision)
 		return nil
 	}
-	if decision.Loses {
-		r.tellLoss(decision.Action, decision.Inspected.Loss)
-	} else if decision.Action == plan.Contract && r.observed.Unreadable != "" {
-		r.Policy.Lost(Loss{CRD: r.Desired.Name, Unreadable: r.observed.Unreadable})
+	if decision.Action != plan.MoveStorage {
+		r.tellLoss(decision.Loss)
+	}
+	if why := r.observed.Inspections[decision.Part].Unreadable; why != "" && decision.Action == plan.Contract {
+		r.Policy.Lost(Loss{CRD: r.Desired.Name, Unreadable: why})
 	}
 	return r.wrote(ctx, decision, written)
 }
 
-func isAboutRules(err error) bool {
-	return refusal.Of(err).Cause == refusal.Invalid && strings.Contains(err.Error(), "x-kubernetes-validations")
+// beforeWrite shuts the gates of the revisions that the write could break.
+func (r *run) beforeWrite(ctx context.Context, decision plan.Decision) error {
+	switch {
+	case decision.Action == r.altered:
+		return errAltered
+	case r.Memory.isRepair(r.Desired, decision) && time.Now().Before(r.Memory.repairs.next()):
+		return errBackingOff
+	case decision.Withdraws:
+		if err := r.Policy.WithdrawRevisions(ctx); err != nil {
+			// Whatever the cause, it is not the server's answer about the CRD.
+			return refusal.Refusal{Cause: refusal.Transient, Reason: "withdrawing earlier revisions: " + err.Error()}
+		}
+	}
+	r.sentFence = r.sentFence || decision.Action == plan.Fence
+	return nil
+}
+
+// refused returns the error of a write, unless plan has another spec to try.
+func (r *run) refused(decision plan.Decision, err error) error {
+	if refusal.Of(err).Cause != refusal.Invalid {
+		return err
+	}
+	isComposed := decision.Action == plan.Expand && decision.Continues || decision.Action == plan.Create && len(r.observed.Record.Kept) > 0
+	isAboutValidation := strings.Contains(err.Error(), "x-kubernetes-validations") || strings.Contains(err.Error(), "allOf")
+	switch {
+	case isComposed && isAboutValidation && r.observed.Caution < compat.LiveSizes:
+		r.observed.Caution++
+		return nil
+	case decision.Action == plan.Fence:
+		r.observed.FenceRefused = refusal.Of(err).Reason
+		return nil
+	}
+	return err
+}
+
+// pretend has a dry run go on as if its write had been stored.
+func (r *run) pretend(decision plan.Decision) {
+	pretended := *decision.Write
+	if r.stored != nil {
+		pretended.ManagedFields = r.stored.ManagedFields // they tell whose the conversion settings are
+	}
+	r.observed.Migrated = r.observed.Migrated && decision.Action != plan.MoveStorage
+	r.observed.Live = &pretended
 }
 
 // send is the one place that creates or updates a CRD. Each update names the resourceVersion that
 // was decided on.
-func (r *run) send(ctx context.Context, action plan.Action, crd *plan.CRD, dryRun bool) (written *plan.CRD, err error) {
-	if dryRun && action == plan.DropVersions {
-		return crd, nil // the server would refuse it, since nothing was migrated
+func (r *run) send(ctx context.Context, action plan.Action, crd *plan.CRD) (written *plan.CRD, err error) {
+	if r.DryRun && (action == plan.DropVersions || action == plan.Record) {
+		return crd, nil // the server would refuse the first, since nothing was migrated
 	}
-	var stages []string
-	if dryRun {
-		stages = []string{metav1.DryRunAll}
+	var dryRun []string
+	if r.DryRun || action == plan.DryRun {
+		dryRun = []string{metav1.DryRunAll}
 	}
-	err = withSlot(ctx, r.requests, func() (err error) {
+	err = r.Schedule.Limit(ctx, RequestWork, func() (err error) {
 		switch action {
 		case plan.Create:
-			written, err = r.clients.CRDs.Create(ctx, crd, metav1.CreateOptions{FieldManager: marks.FieldManager, DryRun: stages})
-		case plan.Mark:
-			written, err = r.clients.PatchMetadata(ctx, &r.stored.ObjectMeta, &crd.ObjectMeta, metav1.PatchOptions{FieldManager: marks.FieldManager, DryRun: stages})
+			written, err = r.clients.CRDs.Create(ctx, crd, metav1.CreateOptions{FieldManager: marks.FieldManager, DryRun: dryRun})
+		case plan.Mark, plan.Record:
+			options := metav1.PatchOptions{FieldManager: marks.FieldManager, DryRun: dryRun}
+			written, err = r.clients.PatchMetadata(ctx, &r.stored.ObjectMeta, &crd.ObjectMeta, options)
 		default:
-			written, err = r.clients.CRDs.Update(ctx, crd, metav1.UpdateOptions{FieldManager: marks.FieldManager, DryRun: stages})
+			written, err = r.clients.CRDs.Update(ctx, crd, metav1.UpdateOptions{FieldManager: marks.FieldManager, DryRun: dryRun})
 		}
 		return err
 	})
 	if r.DryRun && refusal.Of(err).Cause == refusal.Forbidden {
 		// A dry run needs the right to write, and judging the objects does not.
-		if !slices.Contains(r.result.Notes, noDryRun) {
-			r.result.Notes = append(r.result.Notes, noDryRun)
-		}
+		r.result.note(noDryRun)
 		return crd, nil
 	}
-	return written, conflictAsChange(err)
-}
-
-func conflictAsChange(err error) error {
-	if refusal.Of(err).Cause == refusal.Transient && (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)) {
-		return objects.ErrCRDChanged
-	}
-	return err
+	return written, objects.ConflictAsChange(err)
 }
 
 // wrote counts and reports a write that was made, and observes its result.
@@ -111,29 +140,22 @@ func (r *run) wrote(ctx context.Context, decision plan.Decision, written *plan.C
 	write := Write{CRD: written.Name, Action: decision.Action, IsRepair: r.Memory.isRepair(r.Desired, decision)}
 	if write.IsRepair {
 		write.ConflictingManager = r.conflictingManager()
-		r.Memory.repairs.add(time.Now(), write.ConflictingManager)
-	} else if r.Memory.hasDrifted(r.Desired) {
-		r.Memory.rewordings.add(time.Now(), "")
 	}
 	r.Policy.Wrote(write)
 
-	if decision.Owned || decision.Action == plan.Create {
-		r.Memory.ownedUID = written.UID
+	before := cmp.Or(r.stored, written)
+	r.altered = plan.NoOp
+	isKept := compat.Equal(&written.Spec, &decision.Write.Spec) && marks.Same(&written.ObjectMeta, &decision.Write.ObjectMeta)
+	if !isKept && decision.Action != plan.Create {
+		r.altered = decision.Action
 	}
-	if r.altered = plan.NoOp; decision.Action != plan.Create {
-		r.renamed = r.renamed || !equality.Semantic.DeepEqual(r.stored.Spec.Names, written.Spec.Names)
-		if !compat.Equal(&written.Spec, &decision.Write.Spec) || !marks.Same(&written.ObjectMeta, &decision.Write.ObjectMeta) {
-			r.altered = decision.Action
-		}
-	}
-	if decision.Action == plan.DropVersions {
-		r.Memory.beforeDrop = &r.stored.Spec
-	}
-	r.Memory.unverified = r.Memory.unverified || decision.Action == plan.Expand || decision.Action.Contracts()
-	migrated := r.observed.Migrated && decision.Action != plan.Restore && compat.StorageVersion(&written.Spec) == compat.StorageVersion(&r.stored.Spec)
+	migrated := r.observed.Migrated && decision.Action != plan.Restore && compat.StorageVersion(&written.Spec) == compat.StorageVersion(&before.Spec)
+	r.Memory.wrote(r.Desired, decision, write, written)
 	err := r.observe(ctx, written)
 	r.observed.Migrated = migrated
-	r.Memory.baseline.state, r.Memory.baseline.desired = r.Memory.last.state, r.Desired
+	if err == nil && !compat.Equal(&before.Spec.Names, &written.Spec.Names) {
+		err = r.awaitNames(ctx)
+	}
 	return err
 }
 

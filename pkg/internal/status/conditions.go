@@ -68,7 +68,7 @@ func syncedCondition(in Input, entries []v1alpha1.CRDStatus) metav1.Condition {
 	if names := named(entries, isBehind); names != "" {
 		return condition(kind, false, v1alpha1.ReasonCRDsNotCurrent, "Not current: "+names+".")
 	}
-	return condition(kind, true, v1alpha1.ReasonAllCurrent, "Every managed CRD matches its source.")
+	return condition(kind, true, v1alpha1.ReasonAllCurrent, "Every managed CRD has all of its source.")
 }
 
 func degradedCondition(in Input, entries []v1alpha1.CRDStatus) metav1.Condition {

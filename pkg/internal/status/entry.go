@@ -23,6 +23,10 @@ func Entry(crd plan.Status, guarded bool) v1alpha1.CRDStatus {
 		Reason: crd.Reason, Message: crd.Message, Degraded: crd.Degraded, Migration: crd.Migration,
 		Protection: v1alpha1.ProtectionNone, Behind: crd.IsBehind(), Direction: crd.Judged.Direction, DirectionSign: crd.Judged.Sign,
 	}
+	entry.Kept, entry.Record = crd.Kept, crd.Record
+	if !crd.RemoveAt.IsZero() {
+		entry.RemoveAt = new(metav1.NewTime(crd.RemoveAt).Rfc3339Copy())
+	}
 	for _, path := range crd.Fenced[:min(len(crd.Fenced), maxFindingsPerCRD)] {
 		entry.Fenced = append(entry.Fenced, path.String())
 	}
@@ -40,6 +44,9 @@ func Entry(crd plan.Status, guarded bool) v1alpha1.CRDStatus {
 		}
 	}
 	for _, finding := range crd.Findings {
+		if crd.State == v1alpha1.StateCurrent && finding.Tally() == nil {
+			continue // it is in Kept
+		}
 		item := v1alpha1.Finding{ID: finding.ID(), Message: finding.Sentence()}
 		if tally := finding.Tally(); tally != nil {
 			item.Count, item.Objects = tally.Count, tally.Objects
@@ -75,7 +82,8 @@ func remember(entry *v1alpha1.CRDStatus, last v1alpha1.CRDStatus, now metav1.Tim
 		}
 	}
 	if entry.UID == "" {
-		entry.UID = last.UID
+		// The CRD is missing, or has not been looked at yet.
+		entry.UID, entry.Record = last.UID, cmp.Or(entry.Record, last.Record)
 	} else if last.UID != "" && last.UID != entry.UID {
 		entry.RecreatedAt = &now
 	}

@@ -101,11 +101,6 @@ func VersionInUseEvent(crd, note string) Event {
 	return Event{true, "VersionInUse", crd, prose.Clip(crd+": "+note+".", maxText)}
 }
 
-// CheckObjectsEvent tells what an update that has gone through leaves to a person.
-func CheckObjectsEvent(crd, note string) Event {
-	return Event{true, "CheckObjects", crd, prose.Clip(crd+": "+note+".", maxText)}
-}
-
 // PreventedEvent tells of another writer's update that the webhook kept from narrowing a CRD.
 func PreventedEvent(crd, writer, kept string) Event {
 	return Event{Warning: true, Reason: "NarrowingPrevented", CRD: crd, Message: fmt.Sprintf("%q wrote %s, and crd-manager kept %s.", writer, crd, kept)}

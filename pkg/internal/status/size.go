@@ -13,6 +13,7 @@ import (
 // A status has to fit into etcd with 2,000 CRDs in trouble, and be readable with one.
 const (
 	maxFindingsPerCRD = 10
+	maxKeptPerCRD     = 50
 	maxFindings       = 200
 	maxObjects        = 3
 	maxText           = 1024
@@ -28,6 +29,7 @@ func fit(policy *v1alpha1.CRDPolicy, status *v1alpha1.CRDPolicyStatus) bool {
 	for _, shrink := range []func(){
 		func() { clip(status.CRDs, min(maxText, maxTextInAll/max(1, len(status.CRDs))), maxFindings) },
 		func() { shareNeeds(status) },
+		func() { dropRecords(status, room) },
 		func() { clip(status.CRDs, 0, 0) },
 	} {
 		if shrink(); sizeOf(status) <= room {
@@ -44,11 +46,17 @@ func sizeOf[T any](value T) int {
 }
 
 func clip(entries []v1alpha1.CRDStatus, textLimit, findingsLeft int) {
+	keptLeft := findingsLeft * maxKeptPerCRD / maxFindingsPerCRD
 	for i := range entries {
 		entry := &entries[i]
 		entry.Message, entry.DirectionSign = prose.Clip(entry.Message, textLimit), prose.Clip(entry.DirectionSign, textLimit)
 		entry.Findings = slices.Clone(entry.Findings[:min(len(entry.Findings), maxFindingsPerCRD, findingsLeft)])
 		findingsLeft -= len(entry.Findings)
+		entry.Kept = slices.Clone(entry.Kept[:min(len(entry.Kept), maxKeptPerCRD, keptLeft)])
+		keptLeft -= len(entry.Kept)
+		for j := range entry.Kept {
+			entry.Kept[j].ID = prose.Clip(entry.Kept[j].ID, maxText/2)
+		}
 		for j := range entry.Findings {
 			finding := &entry.Findings[j]
 			finding.ID, finding.Message = prose.Clip(finding.ID, maxText/2), prose.Clip(finding.Message, maxText/2)
@@ -84,5 +92,21 @@ func shareNeeds(status *v1alpha1.CRDPolicyStatus) {
 			last.Versions, entry.SharedLastReady = share(*entry.LastReady)
 			entry.LastReady = last
 		}
+	}
+}
+
+// dropRecords leaves out the largest copies of records, until the status fits. The CRDs still have their own.
+func dropRecords(status *v1alpha1.CRDPolicyStatus, room int) {
+	for excess := sizeOf(status) - room; excess > 0; {
+		largest := &v1alpha1.CRDStatus{}
+		for i := range status.CRDs {
+			if len(status.CRDs[i].Record) > len(largest.Record) {
+				largest = &status.CRDs[i]
+			}
+		}
+		if largest.Record == "" {
+			return
+		}
+		excess, largest.Record = excess-len(largest.Record), ""
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,6 +36,7 @@ type Input struct {
 	LeaderElection bool
 	Origin         plan.Origin
 	Distribution   v1alpha1.Distribution
+	RemoveAfter    time.Duration
 	// Revision is empty unless the policy and its sources are that revision's.
 	Revision string
 	// OtherRevision is one that the policy or a source belongs to, and that is not the manager's.
@@ -52,7 +54,7 @@ func Next(in Input) v1alpha1.CRDPolicyStatus {
 	status := v1alpha1.CRDPolicyStatus{
 		ObservedGeneration: in.Policy.Generation, ServedBy: in.ServedBy, Distribution: in.Distribution, Revision: in.Revision,
 		ReadyRevisions: last.ReadyRevisions, Conditions: slices.Clone(last.Conditions), Notes: in.Notes, Sources: in.Sources,
-		LeaderElection: &in.LeaderElection, FromPolicyFile: in.Origin == plan.FromPolicyFile,
+		LeaderElection: &in.LeaderElection, FromPolicyFile: in.Origin == plan.FromPolicyFile, RemoveAfter: plan.FormatRemoveAfter(in.RemoveAfter),
 	}
 	lastEntries := last.ByName()
 	isSameSpec := last.ObservedGeneration == in.Policy.Generation && last.Revision == in.Revision
@@ -108,7 +110,7 @@ func nextEntry(in Input, item Item, last v1alpha1.CRDStatus, isSameSpec bool) v1
 		crd = &plan.Status{Name: item.Desired.Name, Optional: item.Desired.Optional, Versions: item.Desired.NeededVersions(),
 			Mode: item.Desired.Mode, State: v1alpha1.StatePending, Reason: v1alpha1.ReasonWriting, Owned: last.Owned, Owner: last.Owner,
 		}
-	case crd.InProgress && isSameSpec && last.State == crd.State &&
+	case crd.InProgress && isSameSpec && (last.State == crd.State || len(last.Kept) > 0) &&
 		last.UID == crd.UID && last.Generation == crd.Generation && last.Ready == crd.Ready:
 		return last
 	}

@@ -44,7 +44,7 @@ const (
 
 // Reasons of one CRD's state.
 const (
-	// ReasonUpToDate: the live spec equals the source.
+	// ReasonUpToDate: the live spec has all of the source.
 	ReasonUpToDate = "UpToDate"
 	// ReasonPresent: the CRD exists, and the mode asks for no more.
 	ReasonPresent = "Present"
@@ -80,8 +80,12 @@ const (
 	ReasonInspecting = "Inspecting"
 	// ReasonObjectsHarmed: the rest of the update would harm stored objects.
 	ReasonObjectsHarmed = "ObjectsHarmed"
-	// ReasonReleaseNotReady: an old version stays served until the other CRDs of its source are ready.
+	// ReasonReleaseNotReady: the CRD is only expanded, until every CRD of its release can be made ready.
 	ReasonReleaseNotReady = "ReleaseNotReady"
+	// ReasonRemovalPending: a finding cannot be applied until what the CRD keeps is removed.
+	ReasonRemovalPending = "RemovalPending"
+	// ReasonOldValuesRemain: objects hold values of a type that has changed, and those cannot be removed.
+	ReasonOldValuesRemain = "OldValuesRemain"
 	// ReasonInspectionFailed: stored objects cannot be read.
 	ReasonInspectionFailed = "InspectionFailed"
 	// ReasonObjectsUnreadable: the objects cannot be listed, by anyone.

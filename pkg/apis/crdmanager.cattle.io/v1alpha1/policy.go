@@ -88,8 +88,15 @@ type Rule struct {
 	// +optional
 	Protect Protect `json:"protect,omitempty"`
 
-	// AssumeNewer takes the source to be newer than the live CRD, unless it was applied before the
-	// current one. What the source lacks is then removed, if that harms no stored object.
+	// RemoveAfter is how long what the source has dropped is kept after its release has switched, such as
+	// 30m or never. The default is the manager's --remove-after.
+	// +optional
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Pattern=`^(never|0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h))+)$`
+	RemoveAfter string `json:"removeAfter,omitempty"`
+
+	// AssumeNewer takes the source to be newer than the live CRD, unless its release number is lower, or it
+	// was applied before the current one. What the source lacks is then removed, if that harms no stored object.
 	// +optional
 	AssumeNewer *bool `json:"assumeNewer,omitempty"`
 

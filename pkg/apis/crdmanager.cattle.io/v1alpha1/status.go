@@ -23,6 +23,10 @@ type CRDPolicyStatus struct {
 	// +optional
 	FromPolicyFile bool `json:"fromPolicyFile,omitempty"`
 
+	// RemoveAfter is that manager's --remove-after.
+	// +optional
+	RemoveAfter string `json:"removeAfter,omitempty"`
+
 	// Distribution is k3s, rke2, other or unknown.
 	// +optional
 	Distribution Distribution `json:"distribution,omitempty"`
@@ -189,6 +193,19 @@ type CRDStatus struct {
 	// +listType=atomic
 	Findings []Finding `json:"findings,omitempty"`
 
+	// Kept is what the CRD has beyond its source, and why. The list is capped.
+	// +optional
+	// +listType=atomic
+	Kept []Kept `json:"kept,omitempty"`
+
+	// RemoveAt is when the wait ends, after which what is kept goes if nothing holds its release.
+	// +optional
+	RemoveAt *metav1.Time `json:"removeAt,omitempty"`
+
+	// Record is a copy of the CRD's record, from which what is kept is put back if the CRD is replaced or deleted.
+	// +optional
+	Record string `json:"record,omitempty"`
+
 	// RecreatedAt is when the CRD last came back under a new UID, without its objects.
 	// +optional
 	RecreatedAt *metav1.Time `json:"recreatedAt,omitempty"`
@@ -230,6 +247,33 @@ type Finding struct {
 	Objects []string `json:"objects,omitempty"`
 }
 
+// Kept is one thing that a CRD has beyond its source.
+type Kept struct {
+	// ID is that of the finding which would take it away.
+	ID string `json:"id"`
+
+	// Reason is why it is kept.
+	Reason KeptReason `json:"reason"`
+}
+
+// KeptReason is why a CRD has something beyond its source.
+type KeptReason string
+
+const (
+	// KeptWaiting goes at the CRD's removeAt.
+	KeptWaiting KeptReason = "Waiting"
+	// KeptReleaseHeld waits for another finding of the CRD, or another CRD of its release.
+	KeptReleaseHeld KeptReason = "ReleaseHeld"
+	// KeptObjectsHarmed is in use by stored objects.
+	KeptObjectsHarmed KeptReason = "ObjectsHarmed"
+	// KeptFreeForm keeps undeclared keys, which no fence can refuse, until a rule accepts the finding.
+	KeptFreeForm KeptReason = "FreeForm"
+	// KeptByRule stays because of the rule's versions, or its removeAfter: never.
+	KeptByRule KeptReason = "Rule"
+	// KeptAhead stays because the source is not known to be the newer.
+	KeptAhead KeptReason = "Ahead"
+)
+
 // Migration counts rewritten objects.
 type Migration struct {
 	// Done is the number of objects rewritten so far.
@@ -242,7 +286,7 @@ type Migration struct {
 type State string
 
 const (
-	// StateCurrent is a CRD of ours that matches its source.
+	// StateCurrent is a CRD of ours that has all of its source, and leaves nothing for a person to do.
 	StateCurrent State = "Current"
 	// StateAhead is a CRD of ours that holds all of its source, and more that is not ours to remove.
 	StateAhead State = "Ahead"

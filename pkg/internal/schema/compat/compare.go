@@ -35,6 +35,10 @@ type Options struct {
 	Holds func(Finding) bool
 	// KeepsTypes makes it a finding when a typed field becomes free-form, and not a relaxation.
 	KeepsTypes bool
+	// FindsScale makes a new scale subresource a finding, since it validates stored values.
+	FindsScale bool
+	// Caution applies while a finding is held.
+	Caution Caution
 }
 
 type comparer struct {
@@ -42,6 +46,8 @@ type comparer struct {
 	findings  map[string]*Finding
 	additions []string
 	notes     []string
+	// held counts the changes that were left out so far.
+	held int
 }
 
 // Compare finds the way from live to desired.
@@ -49,6 +55,14 @@ func Compare(live, desired *Spec) Comparison { return Options{}.Compare(live, de
 
 // Compare finds the way from live to desired.
 func (o Options) Compare(live, desired *Spec) Comparison {
+	comparison := o.compare(live, desired)
+	if len(comparison.Findings) > 0 {
+		comparison.Expanded = o.Caution.apply(live, comparison.Expanded)
+	}
+	return comparison
+}
+
+func (o Options) compare(live, desired *Spec) Comparison {
 	if Equal(live, desired) {
 		return Comparison{Expanded: live}
 	}
@@ -102,6 +116,7 @@ func (c *comparer) find(kind Kind, subject, version, detail string, removes ...E
 	if !c.holds(kind, subject) {
 		return false
 	}
+	c.held++
 	finding := &Finding{Kind: kind, Subject: subject}
 	if known := c.findings[finding.ID()]; known != nil {
 		finding = known
@@ -228,6 +243,8 @@ func (c *comparer) subresources(version string, liveRef, desiredRef *apiextv1.Cu
 		c.add("adds the status subresource")
 	}
 	switch {
+	case live.Scale == nil && out.Scale != nil && c.FindsScale && c.find(SubresourceChanged, "scale", version, "it is new"):
+		out.Scale = nil
 	case live.Scale == nil && out.Scale != nil:
 		c.add("adds the scale subresource")
 	case live.Scale == nil:
@@ -235,8 +252,11 @@ func (c *comparer) subresources(version string, liveRef, desiredRef *apiextv1.Cu
 		out.Scale != nil && !Equal(live.Scale, out.Scale) && c.find(SubresourceChanged, "scale", version, ""):
 		out.Scale = live.Scale
 	}
-	if out == none {
+	if out == ptr.Deref(desiredRef, none) {
 		return desiredRef
+	}
+	if out == none {
+		return liveRef
 	}
 	return &out
 }
@@ -261,36 +281,4 @@ func (c *comparer) selectableFields(version string, live, desired []apiextv1.Sel
 
 func isSelectable(field *Schema) bool {
 	return field != nil && slices.Contains([]string{"string", "integer", "boolean"}, field.Type)
-}
-
-// WithoutNewRules returns expanded with no CEL rule but those that live has. A rule on a new field
-// can lean on a bound or a list type that has to wait, and the API server then refuses it. So
-// can one that both specs have, under the looser bounds of the two; with noRules, those go too.
-func WithoutNewRules(live, expanded *Spec, noRules bool) *Spec {
-	out := expanded.DeepCopy()
-	for _, version := range out.Versions {
-		before := RootSchema(live, version.Name)
-		if before == nil {
-			continue
-		}
-		fieldpath.Edit(RootSchema(out, version.Name), fieldpath.Root, func(path fieldpath.Path, node *Schema) {
-			if len(node.XValidations) == 0 {
-				return
-			}
-			if known := fieldpath.Find(before, path); known != nil && !noRules {
-				node.XValidations = commonRules(known.XValidations, node.XValidations)
-			} else {
-				node.XValidations = nil
-			}
-		})
-	}
-	return out
-}
-
-// HasRules reports whether any version has a CEL rule.
-func HasRules(spec *Spec) (found bool) {
-	for _, version := range spec.Versions {
-		fieldpath.Walk(RootSchema(spec, version.Name), fieldpath.Root, func(_ fieldpath.Path, node *Schema) { found = found || len(node.XValidations) > 0 })
-	}
-	return found
 }

@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -14,14 +13,10 @@ import (
 )
 
 // constraints loosens out, a copy of desired, until it allows all that live does at this one node.
-func (c *comparer) constraints(at site, live, desired, out *Schema) {
-	c.required(at, live, desired, out)
-	c.enum(at, live, desired, out)
-	c.bounds(at, live, desired, out)
-	c.pattern(at, live, desired, out)
-	c.format(at, live, desired, out)
-	c.rules(at, live, desired, out)
-	c.combinators(at, live, desired, out)
+// It returns the node's new CEL rules, if those are held.
+func (c *comparer) constraints(at site, live, desired, out *Schema) (heldRules apiextv1.ValidationRules) {
+	heldRules = c.rules(at, live, desired, out)
+	c.valueKeywords(at, live, desired, out, heldRules)
 	c.topology(at, live, desired, out)
 
 	if live.Nullable && !desired.Nullable && c.findAt(at, NullableRemoved, "") {
@@ -38,6 +33,7 @@ func (c *comparer) constraints(at site, live, desired, out *Schema) {
 		out.Default = live.Default
 	}
 	c.unclassified(at, live, desired, out)
+	return heldRules
 }
 
 func (c *comparer) relaxed(at site, isRelaxed bool) {
@@ -54,10 +50,14 @@ func (c *comparer) required(at site, live, desired, out *Schema) {
 	held := slices.DeleteFunc(without(desired.Required, live.Required), func(name string) bool {
 		return !c.findAt(at.down(at.path.Field(name)), RequiredAdded, "")
 	})
-	for _, name := range without(live.Required, desired.Required) {
-		c.relaxed(at.down(at.path.Field(name)), true)
-	}
 	out.Required = without(desired.Required, held)
+	for _, name := range without(live.Required, desired.Required) {
+		if anyMentions(at.heldRules, name) {
+			out.Required = append(out.Required, name) // until the rule that replaces it applies
+		} else {
+			c.relaxed(at.down(at.path.Field(name)), true)
+		}
+	}
 }
 
 func (c *comparer) enum(at site, live, desired, out *Schema) {
@@ -183,30 +183,6 @@ func (c *comparer) format(at site, live, desired, out *Schema) {
 		c.relaxed(at, true)
 	case c.findAt(at, FormatChanged, changed(live.Format, desired.Format)):
 		out.Format = live.Format
-	}
-}
-
-func sameRule(a, b apiextv1.ValidationRule) bool {
-	return strings.TrimSpace(a.Rule) == strings.TrimSpace(b.Rule) &&
-		ptr.Deref(a.OptionalOldSelf, false) == ptr.Deref(b.OptionalOldSelf, false)
-}
-
-func hasRule(rules apiextv1.ValidationRules, rule apiextv1.ValidationRule) bool {
-	return slices.ContainsFunc(rules, func(other apiextv1.ValidationRule) bool { return sameRule(rule, other) })
-}
-
-// commonRules returns the rules of a that b has too, in a's wording.
-func commonRules(a, b apiextv1.ValidationRules) apiextv1.ValidationRules {
-	return slices.DeleteFunc(slices.Clone(a), func(rule apiextv1.ValidationRule) bool { return !hasRule(b, rule) })
-}
-
-func (c *comparer) rules(at site, live, desired, out *Schema) {
-	out.XValidations = commonRules(desired.XValidations, live.XValidations)
-	c.relaxed(at, len(out.XValidations) < len(live.XValidations))
-	for _, rule := range desired.XValidations {
-		if !hasRule(live.XValidations, rule) && !c.findAt(at, RuleAdded, cmp.Or(rule.Message, rule.Rule)) {
-			out.XValidations = desired.XValidations
-		}
 	}
 }
 

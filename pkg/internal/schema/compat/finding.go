@@ -87,6 +87,14 @@ func (k Kind) Prunes() bool {
 	return k == FieldRemoved || k == FieldTyped || k == TypeChanged || k == UnknownFieldsPruned
 }
 
+// Removes reports whether findings of this kind take away something that an older release may still use.
+func (k Kind) Removes() bool {
+	return slices.Contains([]Kind{
+		FieldRemoved, EnumValueRemoved, NullableRemoved, UnknownFieldsPruned, SelectableFieldRemoved,
+		VersionRemoved, VersionUnserved, SubresourceRemoved, NameRemoved, ConversionChanged,
+	}, k)
+}
+
 // Moves reports whether findings of this kind change the version at which objects are stored or read.
 func (k Kind) Moves() bool {
 	return k == VersionRemoved || k == VersionUnserved || k == StorageChanged || k == ConversionChanged

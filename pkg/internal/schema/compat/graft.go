@@ -24,23 +24,62 @@ const (
 // fields have only their types, so that the API server takes them wherever they stand. Unless
 // loosen is set, fields that the version has stay as they are, and may still prune.
 func (g Graft) Into(spec *Spec, version string, donor *Schema, loosen bool) *Spec {
+	return grafter{Graft: g, loosen: loosen}.into(spec, version, donor)
+}
+
+// KeepOpen returns spec, changed so that none of its versions prunes a key that the same version of
+// live keeps. Types, defaults and validation stay those of spec. A change of type that is accepted may prune.
+func KeepOpen(live, spec *Spec, accepted Accepted) *Spec {
+	g := grafter{Graft: Kept, keepsOpen: true, accepted: accepted}
+	for _, name := range VersionNames(live) {
+		donor := RootSchema(live, name)
+		if live.PreserveUnknownFields {
+			donor = &Schema{Type: "object", XPreserveUnknownFields: new(true)}
+		}
+		if !spec.PreserveUnknownFields {
+			spec = g.into(spec, name, donor)
+		}
+	}
+	return spec
+}
+
+func (g grafter) into(spec *Spec, version string, donor *Schema) *Spec {
 	return WithVersions(spec, func(v *Version) {
 		if v.Name == version && v.Schema != nil && v.Schema.OpenAPIV3Schema != donor {
 			v.Schema = v.Schema.DeepCopy()
-			grafter{g, loosen}.graft(v.Schema.OpenAPIV3Schema, donor, fieldpath.Root, true)
+			g.graft(v.Schema.OpenAPIV3Schema, donor, fieldpath.Root, true)
 		}
 	})
 }
 
+// keepOpen leaves an int-or-string as it is, since the API server lets none keep unknown fields.
+func keepOpen(node, donor *Schema) {
+	if emptiesObjects(node) && (!emptiesObjects(donor) || len(donor.Properties) > 0) {
+		node.AdditionalProperties, node.XPreserveUnknownFields = nil, new(true)
+	}
+	staysList := node.Type == "array" && donor.Type == "array" // its items are kept open instead
+	if needsFreeForm(node, donor) && !node.XIntOrString && !staysList {
+		node.XPreserveUnknownFields = new(true)
+	}
+}
+
+func (g grafter) mayPrune(path fieldpath.Path) bool {
+	return g.accepted.Has(Finding{Kind: TypeChanged, Subject: path.String()}) || g.accepted.Has(Finding{Kind: FieldTyped, Subject: path.String()})
+}
+
 type grafter struct {
 	Graft
-	loosen bool
+	loosen, keepsOpen bool
+	accepted          Accepted
 }
 
 // graft may not make a node nullable that is an item or a key of a set or map list.
 func (g grafter) graft(node, donor *Schema, path fieldpath.Path, mayBeNull bool, keys ...string) {
-	if node == nil || donor == nil {
+	if node == nil || donor == nil || g.mayPrune(path) {
 		return
+	}
+	if g.keepsOpen {
+		keepOpen(node, donor)
 	}
 	if g.loosen {
 		node.Nullable = node.Nullable || donor.Nullable && mayBeNull

@@ -22,6 +22,8 @@ type site struct {
 	underEnum bool
 	// selected are the fields that stay selectable, and so must keep their types.
 	selected []fieldpath.Path
+	// heldRules are the new CEL rules above this node that are not applied yet.
+	heldRules apiextv1.ValidationRules
 }
 
 func (at site) down(path fieldpath.Path) site {
@@ -51,7 +53,7 @@ func isAny(schema *Schema) bool {
 
 // schema returns the node that has all that desired adds or relaxes, and keeps all that live holds.
 func (c *comparer) schema(at site, live, desired *Schema) Schema {
-	at.underRules = at.underRules || len(commonRules(live.XValidations, desired.XValidations)) > 0
+	at.underRules = at.underRules || len(live.XValidations) > 0 && (len(desired.XValidations) > 0 || c.Caution > EitherRule)
 	if !sameShape(live, desired) {
 		if (at.mustKeepType() || !widens(live, desired)) && (!isAny(desired) || !c.frees(at, live)) {
 			removes := without(schemaElements(at.version, at.path, live), schemaElements(at.version, at.path, desired))
@@ -63,13 +65,18 @@ func (c *comparer) schema(at site, live, desired *Schema) Schema {
 		c.add("widens the type of " + at.path.String())
 	}
 	out := *desired
-	c.constraints(at, live, desired, &out)
+	above := at
+	heldRules := c.constraints(at, live, desired, &out)
+	at.heldRules = slices.Concat(at.heldRules, heldRules)
 	at.underEnum = at.underEnum || len(out.Enum) > 0
 	at.freeForm = at.freeForm || fieldpath.Preserves(live)
 	c.properties(at, live, desired, &out)
 	c.mapValues(at, live, desired, &out)
 	if !isAny(desired) {
 		c.listItems(at, live, desired, &out)
+	}
+	if len(heldRules) == 0 {
+		c.droppedRules(above, live, desired, &out)
 	}
 	return out
 }

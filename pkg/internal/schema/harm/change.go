@@ -19,6 +19,8 @@ type Change struct {
 	// Live has been expanded already.
 	Live, Desired  *compat.Spec
 	StoredVersions []string
+	// FormerStorage are versions from which objects were migrated, and through which an old operator may still write.
+	FormerStorage []string
 	// Findings lie between the two. They name a harm, and do not decide what is looked at.
 	Findings []compat.Finding
 	Accepted compat.Accepted

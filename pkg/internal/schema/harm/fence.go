@@ -28,9 +28,9 @@ func (c Change) Fence(inMigration bool, accepted Report) (*compat.Spec, error) {
 	out := c.Live.DeepCopy()
 	for _, version := range compat.ServedVersions(out) {
 		fieldpath.Edit(compat.RootSchema(out, version), fieldpath.Root, func(path fieldpath.Path, schema *compat.Schema) {
-			if !slices.ContainsFunc(paths, func(w writePath) bool {
-				return (w.view == "" || w.view == version) && (w.endangers(path) || w.retypes(path, schema))
-			}) || accepted.holdsUnratcheted(path) {
+			// A webhook may pass a value on from any version, so each one that has the path is closed.
+			isAtRisk := slices.ContainsFunc(paths, func(w writePath) bool { return w.endangers(path) || w.retypes(path, schema) })
+			if !isAtRisk || accepted.holdsUnratcheted(path) {
 				return
 			}
 			enum := append([]apiextv1.JSON{{Raw: []byte(compat.FenceSign)}}, defaultsAt(roots, path)...)
@@ -42,27 +42,6 @@ func (c Change) Fence(inMigration bool, accepted Report) (*compat.Spec, error) {
 		})
 	}
 	return out, nil
-}
-
-// GetsPastFence reports whether a write can still set a value that the change prunes, and whose loss
-// is not accepted. live is the spec with whatever fence it has.
-func (c Change) GetsPastFence(inMigration bool, live *compat.Spec) bool {
-	fenced := compat.Fenced(live)
-	isClosed := func(path fieldpath.Path) bool {
-		return slices.ContainsFunc(fenced, func(fence fieldpath.Path) bool {
-			return fence.Covers(path) && !slices.ContainsFunc(live.Versions, func(version compat.Version) bool {
-				schema := fieldpath.Find(compat.RootSchema(live, version.Name), fence)
-				return schema != nil && schema.Nullable
-			})
-		})
-	}
-	return slices.ContainsFunc(c.writePaths(), func(w writePath) bool {
-		return w.inMigration == inMigration && slices.ContainsFunc(w.differences, func(difference compat.Finding) bool {
-			_, isAccepted := c.nameOf(difference, w)
-			// A webhook can convert any field into a fenced one.
-			return prunes(difference) && !isAccepted && (compat.HasWebhook(live) || !isClosed(difference.Path()))
-		})
-	})
 }
 
 // retypes reports whether the field at path gets a type that none of its present values has.

@@ -40,6 +40,8 @@ type Harm struct {
 	Pinnable bool
 	// Misfit means that the value no longer fits its type, and is removed once that is accepted.
 	Misfit bool
+	// FailsClients means that the object is invalid, or of the wrong type, at the version that it would move to.
+	FailsClients bool
 	// Error is the way in which the object is invalid. It may quote a value.
 	Error *field.Error
 
@@ -126,6 +128,7 @@ func (j *Judge) Harms(ctx context.Context, views Views) (harms []Harm) {
 			for _, difference := range blame(path.differences, harm, fits) {
 				harm.Finding, harm.Accepted = j.change.nameOf(difference, path.writePath)
 				harm.Accepted = harm.Accepted && harm.Effect != CannotBeRewritten
+				harm.FailsClients = harm.Finding.Kind.Moves() && (harm.Error != nil || difference.Kind == compat.TypeChanged)
 				harms = append(harms, harm)
 			}
 		})

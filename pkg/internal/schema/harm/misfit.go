@@ -1,14 +1,8 @@
 package harm
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"math"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
@@ -75,60 +69,19 @@ func reportMisfits(object Object, path compiledPath, storage *node, report repor
 	})
 }
 
-// Misfits are the values that were reported as no longer fitting their type.
-type Misfits map[misfitPlace]*misfitValues
-
-type misfit struct {
-	place misfitPlace
-	value valueDigest
-}
-
-type misfitPlace struct {
-	object string
-	path   fieldpath.Path
-}
-
-type misfitValues struct {
-	finding compat.Finding
-	digests sets.Set[valueDigest]
-}
-
-type valueDigest [sha256.Size]byte
-
-func digestOf(value any) valueDigest { return sha256.Sum256(fmt.Appendf(nil, "%#v", value)) }
-
-// Add takes in those of a report that has every name.
-func (m Misfits) Add(report Report) {
-	for _, tally := range report {
-		for _, found := range tally.misfits {
-			if m[found.place] == nil {
-				m[found.place] = &misfitValues{tally.Finding, sets.New[valueDigest]()}
-			}
-			m[found.place].digests.Insert(found.value)
-		}
-	}
-}
-
-// Remover returns a function that takes those values out of an object, if their type is still not
-// the schema's. An object that has another misfit in the place of one goes to unreported instead,
-// unchanged: that value is in no backup. A misfit in any other place is left alone.
-func (m Misfits) Remover(root *compat.Schema, unreported func(Object, []Harm)) (func(Object) (changed bool), error) {
+// MisfitRemover returns a function that takes the values of the wrong type out of an object, at
+// the given paths only, and returns them as accepted harms.
+func MisfitRemover(root *compat.Schema, paths []fieldpath.Path) (func(Object) []Harm, error) {
 	schema, err := validate.New(root)
-	return func(object Object) (changed bool) {
-		name, isReported := cache.MetaObjectToName(&unstructured.Unstructured{Object: object}).String(), true
-		var harms []Harm
+	return func(object Object) (removed []Harm) {
 		dropMisfits(object, schema.Structural, fieldpath.Root, func(at fieldpath.Path, value any) bool {
-			if reported := m[misfitPlace{name, at}]; reported != nil {
-				isReported = isReported && reported.digests.Has(digestOf(value))
-				harms = append(harms, Harm{Finding: reported.finding, Accepted: true, Effect: LosesValue, Path: at, Value: value, Misfit: true})
+			if !slices.Contains(paths, at) {
+				return false
 			}
-			return false
+			finding := compat.Finding{Kind: compat.TypeChanged, Subject: at.String()}
+			removed = append(removed, Harm{Finding: finding, Accepted: true, Effect: LosesValue, Path: at, Value: value, Misfit: true})
+			return true
 		})
-		if !isReported {
-			unreported(object, harms)
-			return false
-		}
-		dropMisfits(object, schema.Structural, fieldpath.Root, func(at fieldpath.Path, _ any) bool { return m[misfitPlace{name, at}] != nil })
-		return len(harms) > 0
+		return removed
 	}, err
 }

@@ -26,10 +26,12 @@ type Tally struct {
 	// Places are sorted, the worst effect first.
 	Places      []*Place
 	InMigration bool
+	// FailsClients is true if it is of any of the harms.
+	FailsClients bool
 	// Refusal is why the first object that cannot be rewritten is refused.
 	Refusal *field.Error
-
-	misfits []misfit
+	// Misfits are the paths of the values that no longer fit their type.
+	Misfits []fieldpath.Path
 }
 
 // Place is one effect at one path.
@@ -87,8 +89,8 @@ func (r Report) Add(name string, object Object, harms []Harm, detail Detail) {
 		if harm.Effect == CannotBeRewritten && tally.Refusal == nil {
 			tally.Refusal = harm.Error
 		}
-		if harm.Misfit && detail != Brief {
-			tally.misfits = append(tally.misfits, misfit{misfitPlace{name, harm.Path}, digestOf(harm.Value)})
+		if harm.Misfit && !slices.Contains(tally.Misfits, harm.Path) {
+			tally.Misfits = append(tally.Misfits, harm.Path)
 		}
 		place := tally.place(harm, detail)
 		if _, isCounted := filled[place]; !isCounted {
@@ -122,6 +124,7 @@ func (r Report) tally(harm Harm) *Tally {
 		r[id].Effect = harm.Effect
 	}
 	r[id].InMigration = r[id].InMigration || harm.InMigration
+	r[id].FailsClients = r[id].FailsClients || harm.FailsClients
 	return r[id]
 }
 

@@ -58,9 +58,10 @@ func (c Change) storagePaths() (paths []writePath) {
 	base := writePath{moves: c.moves()}
 	// Values that only an old version shows are safe while nothing rewrites or drops it.
 	from := []string{compat.StorageVersion(c.Live)}
-	going := slices.DeleteFunc(c.Holders(), func(name string) bool {
+	going := slices.DeleteFunc(compat.VersionNames(c.Live), func(name string) bool {
 		wanted := compat.FindVersion(c.Desired, name)
-		return wanted != nil && (wanted.Served || !compat.FindVersion(c.Live, name).Served)
+		wasWritten := slices.Contains(c.Holders(), name) || slices.Contains(c.FormerStorage, name) && !c.isRetired(name)
+		return !wasWritten || wanted != nil && (wanted.Served || !compat.FindVersion(c.Live, name).Served)
 	})
 	switch {
 	case compat.HasWebhook(c.Live):

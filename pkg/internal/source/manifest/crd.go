@@ -23,6 +23,8 @@ type CRD struct {
 	Origin      string
 	// From names the source, which the other CRDs of its release share.
 	From string
+	// ShortNames are those of Spec, at hand without unpacking it.
+	ShortNames []string
 	// Elements describes Spec, and is worked out on first use.
 	Elements func() compat.Elements
 
@@ -85,6 +87,7 @@ func New(crd *apiextv1.CustomResourceDefinition, origin string) (*CRD, error) {
 		Labels:      marks.Authored(crd.Labels),
 		Annotations: marks.Authored(crd.Annotations),
 		Origin:      origin,
+		ShortNames:  spec.Names.ShortNames,
 		Elements:    sync.OnceValue(func() compat.Elements { return compat.ElementsOf(packed.get()) }),
 		spec:        packed,
 		digest:      marks.Digest(&spec),

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/crd-manager/crd-manager/pkg/internal/objects"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
@@ -27,6 +28,30 @@ const valueRate, valueBurst = 200, 5000
 // holders are the objects that hold an update, each with the ids of the findings that harm it.
 type holders map[cache.ObjectName][]string
 
+// verdicts are what an inspection made of each object, so that a change to one can be weighed alone.
+type verdicts struct {
+	inspector   *objects.Inspector
+	onlyInforms bool
+	holders     holders
+	took        time.Duration
+	// showsOldDefault means that an object has to be rewritten, to keep a default that changes.
+	showsOldDefault bool
+}
+
+func (v *verdicts) sort(harms []harm.Harm) (held, accepted []harm.Harm) {
+	for _, found := range harms {
+		switch {
+		case found.Accepted:
+			accepted = append(accepted, found)
+		case found.Pinnable && !v.onlyInforms:
+			v.showsOldDefault = true
+		default:
+			held = append(held, found)
+		}
+	}
+	return held, accepted
+}
+
 func findingsOf(held []harm.Harm) []string {
 	ids := sets.New[string]()
 	for _, h := range held {
@@ -35,26 +60,26 @@ func findingsOf(held []harm.Harm) []string {
 	return sets.List(ids)
 }
 
-// awaitOtherVerdict follows the objects, and judges each that changes. It returns when another
+// awaitChange follows the objects, and judges each that changes. It returns when another
 // inspection would give another result, or ctx ends.
-func (s *scan) awaitOtherVerdict(ctx context.Context) {
+func (v *verdicts) awaitChange(ctx context.Context) {
 	began := time.Now()
-	notBefore := began.Add(max(minReinspect, reinspectFactor*s.took))
+	notBefore := began.Add(max(minReinspect, reinspectFactor*v.took))
 	counts, changed := map[string]int{}, holders{}
-	for _, ids := range s.holders {
+	for _, ids := range v.holders {
 		for _, id := range ids {
 			counts[id]++
 		}
 	}
 	following, stop := context.WithCancel(ctx)
 	defer stop()
-	recountLater := sync.OnceFunc(func() { time.AfterFunc(time.Until(began.Add(max(minRecount, recountFactor*s.took))), stop) })
+	recountLater := sync.OnceFunc(func() { time.AfterFunc(time.Until(began.Add(max(minRecount, recountFactor*v.took))), stop) })
 	// Busy objects that hold nothing must not delay the correction of one that does.
 	ofHolders, ofOthers := rate.NewLimiter(valueRate, valueBurst), rate.NewLimiter(valueRate, valueBurst)
-	err := s.kind.Follow(following, s.versions, s.resourceVersion, func(name cache.ObjectName, first harm.Views, all func() (harm.Views, error)) {
+	err := v.inspector.Follow(following, func(name cache.ObjectName, first harm.Views, all func() (harm.Views, error)) {
 		before, hasChanged := changed[name]
 		if !hasChanged {
-			before = s.holders[name]
+			before = v.holders[name]
 		}
 		budget := ofOthers
 		if len(before) > 0 {
@@ -64,7 +89,7 @@ func (s *scan) awaitOtherVerdict(ctx context.Context) {
 			recountLater()
 			return
 		}
-		now, err := s.verdict(following, before, first, all)
+		now, err := v.verdict(following, before, first, all)
 		if err == nil && slices.Equal(before, now) {
 			budget.ReserveN(time.Now(), min(first.Values(), valueBurst))
 			return
@@ -91,19 +116,20 @@ func (s *scan) awaitOtherVerdict(ctx context.Context) {
 }
 
 // verdict reads the object at the other versions only if the one that is watched does not bear out what was known.
-func (s *scan) verdict(ctx context.Context, known []string, first harm.Views, all func() (harm.Views, error)) ([]string, error) {
+func (v *verdicts) verdict(ctx context.Context, known []string, first harm.Views, all func() (harm.Views, error)) ([]string, error) {
 	if len(first) == 0 {
 		return nil, nil
 	}
-	held, _, _ := s.sort(s.judge.Harms(ctx, first))
-	if slices.Equal(findingsOf(held), known) {
-		return known, nil
+	harms, err := v.inspector.SchemaHarms(ctx, first)
+	held, _ := v.sort(harms)
+	if err != nil || slices.Equal(findingsOf(held), known) {
+		return known, err
 	}
 	views, err := all()
 	if err != nil || len(views) == 0 {
 		return nil, err
 	}
-	harms, err := s.harms(ctx, views)
-	held, _, _ = s.sort(harms)
+	harms, err = v.inspector.Harms(ctx, views)
+	held, _ = v.sort(harms)
 	return findingsOf(held), err
 }

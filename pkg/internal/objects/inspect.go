@@ -1,0 +1,94 @@
+package objects
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
+)
+
+// SchemaError means that objects cannot be judged under a schema, however often that is tried.
+type SchemaError struct{ Err error }
+
+func (e SchemaError) Error() string { return e.Err.Error() }
+
+// Inspector judges the objects of a kind under one change.
+type Inspector struct {
+	// Versions are those at which objects are read.
+	Versions []string
+	// Unconvertible are the versions that are left out, since the webhook fails at them.
+	Unconvertible map[string]refusal.Refusal
+
+	kind       *Kind
+	change     harm.Change
+	roundTrips []string
+	// judge is made for the first object. Its compiled schemas are large, and many kinds have no objects.
+	judge *harm.Judge
+	// resourceVersion is the moment from which a change to an object may be unknown to the last scan.
+	resourceVersion string
+}
+
+// Inspector takes the spec under which the objects are served. In a dry run that is not the change's live one.
+func (k *Kind) Inspector(ctx context.Context, served *compat.Spec, change harm.Change) (*Inspector, error) {
+	unconvertible, err := k.Unconvertible(ctx, change.CanDoWithout)
+	if err != nil {
+		return nil, err
+	}
+	inspector := &Inspector{kind: k, change: change, Unconvertible: unconvertible}
+	inspector.Versions = slices.DeleteFunc(harm.VersionsToRead(served), func(version string) bool {
+		_, fails := unconvertible[version]
+		return fails
+	})
+	if compat.StorageVersion(served) == compat.StorageVersion(change.Live) {
+		inspector.roundTrips = change.RoundTrips()
+	}
+	return inspector, nil
+}
+
+// Scan visits every object with what the change would do to it.
+func (i *Inspector) Scan(ctx context.Context, visit func(object *unstructured.Unstructured, views harm.Views, harms []harm.Harm), progress Progress) (err error) {
+	var failure error
+	i.resourceVersion, err = i.kind.Scan(ctx, i.Versions, func(views harm.Views) {
+		if failure != nil {
+			return
+		}
+		var harms []harm.Harm
+		harms, failure = i.Harms(ctx, views)
+		visit(&unstructured.Unstructured{Object: views[i.Versions[0]]}, views, harms)
+	}, progress)
+	i.judge = nil
+	return cmp.Or(err, failure)
+}
+
+// Follow tells of the objects that change after the last scan. See Kind.Follow.
+func (i *Inspector) Follow(ctx context.Context, changed Changed) error {
+	defer func() { i.judge = nil }()
+	return i.kind.Follow(ctx, i.Versions, i.resourceVersion, changed)
+}
+
+// Harms returns all that the change would do to an object. Behind a webhook that takes dry runs of it.
+func (i *Inspector) Harms(ctx context.Context, views harm.Views) ([]harm.Harm, error) {
+	harms, err := i.SchemaHarms(ctx, views)
+	if err != nil {
+		return nil, err
+	}
+	dropped, err := i.kind.RoundTripHarms(ctx, i.judge, views, i.roundTrips)
+	return slices.Concat(harms, i.judge.ConversionHarms(views, i.kind.Prober(ctx)), dropped), err
+}
+
+// SchemaHarms returns those that the schemas alone tell. It makes no request.
+func (i *Inspector) SchemaHarms(ctx context.Context, views harm.Views) ([]harm.Harm, error) {
+	if i.judge == nil {
+		judge, err := harm.NewJudge(i.change)
+		if err != nil {
+			return nil, SchemaError{err}
+		}
+		i.judge = judge
+	}
+	return i.judge.Harms(ctx, views), nil
+}

@@ -1,0 +1,63 @@
+package plan
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
+)
+
+// What a CRD has beyond its source is in its record, and in a copy of that in the policy's status.
+// So it can be put back after an overwrite, and after a delete.
+
+// withKept returns the live spec with what it has lost of that, and those losses.
+func withKept(live *compat.Spec, record marks.Record) (*compat.Spec, []compat.Finding) {
+	kept := record.Kept.Unpack()
+	if kept == nil {
+		return live, nil
+	}
+	return compat.Options{Caution: record.Caution}.Restore(kept, live)
+}
+
+// putBack describes those losses as additions.
+func (u update) putBack() (additions []string) {
+	for _, f := range u.lost {
+		additions = append(additions, "puts back what was kept of "+f.Subject)
+	}
+	return additions
+}
+
+// packKept returns what the record has to hold of a spec that is not the source's.
+func (u update) packKept(spec *compat.Spec) marks.PackedSpec {
+	switch {
+	case u.crd.Shared:
+		return nil
+	case metav1.HasAnnotation(u.observed.Live.ObjectMeta, marks.RecoveryKey):
+		return u.record.Kept // the migrate command has added a version for a moment
+	}
+	return marks.Pack(compat.Beyond(spec, u.source))
+}
+
+// recordCopy is what a policy's status holds of a CRD's record. It is empty where the source alone
+// is enough for a repair.
+func recordCopy(desired Desired, observed Observation) string {
+	record := observed.Record
+	if observed.Live != nil {
+		record = observed.record()
+	}
+	if desired.Source != nil {
+		if record.IsShort && observed.Live != nil && flaw(desired.Source.Spec()) == "" {
+			u := newUpdate(desired, observed, Status{})
+			record.Kept = u.packKept(u.Live)
+		}
+		isOfSource := func(e compat.Element) bool { return desired.Source.Elements().Has(e) }
+		record.Elements, record.BeyondSource = slices.DeleteFunc(slices.Clone(record.Elements), isOfSource), true
+	}
+	if len(record.Kept) == 0 && record.Pending.IsZero() {
+		return ""
+	}
+	record.IsShort = false
+	return record.String()
+}
