@@ -27,7 +27,7 @@ FUZZTIME ?= 2m
 CRDS ?= $(if $(CRD_MANAGER_TEST_CRDS),$(addprefix $(CRD_MANAGER_TEST_CRDS)/releases/,cert-manager/v1.21.0 csi-addons/v0.14.0 \
 	db-controller/v1.10.3 gateway-api/v1.2.0 prometheus-operator/v0.93.0 source-controller/v1.9.0))
 
-.PHONY: help build demo dev tools test test-long test-unit test-race test-matrix test-property test-histories test-artefacts fuzz chaos bench lint generate check-generated image dist clean
+.PHONY: help build demo dev tools test test-long test-node test-unit test-race test-matrix test-property test-histories test-artefacts fuzz chaos bench lint generate check-generated image dist clean
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -51,6 +51,9 @@ test: build tools ## Run the unit tests, and the quick ones against a real API s
 
 test-long: build tools ## Run the generated histories, injected faults, size limits, real CRDs and consumer modules
 	$(E2E) $(TESTFLAGS) -p 1 -timeout 60m $(LONG_TESTS)
+
+test-node: ## Run the charts in real pods, on a one-node cluster (Linux, as root)
+	GOGC=$${GOGC:-400} TEST_NODE=1 go -C pkg/e2e test -count 1 $(TESTFLAGS) -timeout 30m $(NODEFLAGS) ./node
 
 test-unit: ## Run the tests that need no cluster
 	go test -cover ./...

@@ -26,7 +26,7 @@ var (
 )
 
 // Main runs a package's tests, and fails if a manager among them broke the promise in promise.go.
-func Main(m *testing.M) {
+func Main(m interface{ Run() int }) {
 	code, err := runTests(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -41,7 +41,7 @@ func SlowMain(m *testing.M) {
 	Main(m)
 }
 
-func runTests(m *testing.M) (int, error) {
+func runTests(m interface{ Run() int }) (int, error) {
 	dir, err := os.MkdirTemp("", "crd-manager-e2e-")
 	if err != nil {
 		return 0, err
