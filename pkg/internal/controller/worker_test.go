@@ -16,6 +16,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture/fakeserver"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/reconcile"
+	"github.com/crd-manager/crd-manager/pkg/internal/schedule"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
 
@@ -38,8 +39,8 @@ type testWorker struct {
 func startTestWorker(t *testing.T) *testWorker {
 	t.Helper()
 	w := &testWorker{server: fakeserver.New(), gate: make(chan struct{})}
-	h := &handler{ctx: t.Context(), reconciler: reconcile.New(w.server.Clients, "v1.34.0")}
-	w.worker = h.newWorker(t.Context(), desiredWith(twoFields), reconcile.Request{Memory: reconcile.NewMemory(v1alpha1.CRDStatus{}), Policy: reconcile.NoPolicy{}}, func() { w.published.Add(1) })
+	h := &handler{ctx: t.Context(), scheduler: schedule.New(reconcile.New(w.server.Clients, "v1.34.0"))}
+	w.worker = h.newWorker(t.Context(), desiredWith(twoFields), reconcile.Request{Memory: reconcile.NewMemory(v1alpha1.CRDStatus{}), Policy: reconcile.NoPolicy{}}, nil, func() { w.published.Add(1) })
 	w.metadata = func() reconcile.Metadata {
 		crd, resourceVersion, _ := w.server.Watch()
 		if crd == nil {
@@ -199,39 +200,11 @@ func TestSetProgress(t *testing.T) {
 		{"one that gets further shows at once", &blocked, reconcile.Progress{Status: migrating, Action: plan.Migrate, Done: 1, Total: 2}, counted, false},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			w := (&handler{}).newWorker(t.Context(), desiredWith(oneField), reconcile.Request{}, nil)
+			w := (&handler{}).newWorker(t.Context(), desiredWith(oneField), reconcile.Request{}, nil, nil)
 			w.status = test.last
 			w.setProgress(t.Context(), test.progress)
 			assert.Equal(t, &test.want, w.state().status)
 			assert.Equal(t, test.isBusy, !w.state().busySince.IsZero())
 		})
 	}
-}
-
-func TestStoppedWorkerStillSavesALateValue(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		free, closed := desiredWith("a: {type: object, x-kubernetes-preserve-unknown-fields: true}"), desiredWith("a: {type: object}")
-		w := startTestWorker(t)
-		w.release()
-		w.server.SetCRD(nil)
-		w.setDesired(free)
-		pass(time.Minute)
-		var downUntil time.Time
-		w.server.Intercept = func(request fakeserver.Request) error {
-			switch {
-			case time.Now().Before(downUntil):
-				return context.DeadlineExceeded
-			case request.CRD != nil && !request.DryRun && compat.Equal(&request.CRD.Spec, fixture.Stored(fixture.Definition(closed.Source))):
-				w.server.Put(fixture.Object(fakeserver.Name, "v1", "late", "a: {key: late}"))
-				downUntil = time.Now().Add(time.Minute)
-			}
-			return nil
-		}
-		w.setDesired(closed)
-		pass(30 * time.Second)
-		require.True(t, w.hasSpecOf(closed))
-		w.stop()
-		pass(time.Minute)
-		assert.True(t, w.hasSpecOf(free))
-	})
 }

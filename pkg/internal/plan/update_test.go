@@ -2,143 +2,179 @@ package plan_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
-	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
 )
 
-// story takes one CRD through releases, with each decision taken as carried out.
-type story struct {
-	t    *testing.T
-	seen plan.Observation
-	// object is the spec of the one stored object, if there is one.
-	object string
-	// unready are the other CRDs of the source that are not ready.
-	unready []string
-}
+const (
+	current, blocked, ahead = v1alpha1.StateCurrent, v1alpha1.StateBlocked, v1alpha1.StateAhead
 
-func newStory(t *testing.T, first *fixture.CRD) *story {
-	s := &story{t: t, seen: plan.Observation{Live: live(first)}}
-	s.seen.Live.Labels = map[string]string{v1alpha1.LabelPolicy: "mine"}
-	s.release(target(first), v1alpha1.StateCurrent, plan.Mark)
-	return s
-}
-
-// release returns the decision that the CRD comes to rest on.
-func (s *story) release(wanted plan.Desired, state v1alpha1.State, actions ...plan.Action) plan.Decision {
-	s.t.Helper()
-	s.seen.Progress, s.seen.Migrated = plan.Progress{}, false
-	var taken []plan.Action
-	for {
-		decision := plan.Decide(wanted, s.seen)
-		stored := &s.seen.Live.Status.StoredVersions
-		switch decision.Action {
-		case plan.NoOp:
-			assert.Equal(s.t, actions, taken)
-			assert.Equal(s.t, state, decision.State)
-			return decision
-		case plan.Inspect:
-			s.inspect(decision)
-		case plan.AwaitRelease:
-			s.seen.ReleaseChecked, s.seen.Unready = true, s.unready
-		case plan.Migrate:
-			*stored, s.seen.Migrated = []string{compat.StorageVersion(&s.seen.Live.Spec)}, true
-		case plan.CleanManagedFields:
-			s.seen.ManagedFieldsClean = true
-		default:
-			if storage := compat.StorageVersion(&decision.Write.Spec); storage != compat.StorageVersion(&s.seen.Live.Spec) {
-				decision.Write.Status.StoredVersions = append(*stored, storage)
-			}
-			s.seen.Live, s.seen.Progress = decision.Write, plan.Progress{}
-		}
-		// Whether the others are ready is asked anew after each write.
-		if decision.Action != plan.AwaitRelease {
-			taken = append(taken, decision.Action)
-		}
-		require.Less(s.t, len(taken), 20, "%v", taken)
-	}
-}
-
-func (s *story) inspect(decision plan.Decision) {
-	found := plan.Inspected{Done: true, Settled: decision.Inspection.Settled, Harm: harm.Report{}}
-	if s.object != "" {
-		judge, err := harm.NewJudge(decision.Inspection.Change)
-		require.NoError(s.t, err)
-		for _, h := range judge.Harms(s.t.Context(), harm.Views{"v1": fixture.Object(widgets, "v1", "w", s.object).Object}) {
-			if !h.Accepted {
-				found.Harm.Add("w", nil, []harm.Harm{h}, harm.Full)
-			}
-		}
-	}
-	if decision.Part == "" {
-		s.seen.Inspected = found
-		return
-	}
-	if s.seen.Parts == nil {
-		s.seen.Parts = map[string]plan.Inspected{}
-	}
-	s.seen.Parts[decision.Part] = found
-}
-
-// left returns the findings that remain between the live spec and a source.
-func (s *story) left(source *fixture.CRD) (ids []string) {
-	for _, finding := range compat.Compare(&s.seen.Live.Spec, fixture.Stored(source)).Findings {
-		ids = append(ids, finding.ID())
-	}
-	return ids
-}
+	shortA, integerA = "a: {type: string, maxLength: 3},", "a: {type: integer},"
+)
 
 func TestThreeReleasesAndBack(t *testing.T) {
 	one, two, three := fixture.Simple(widgets, a), fixture.Simple(widgets, a+b), fixture.Simple(widgets, b+c)
 	s := newStory(t, one)
-	s.release(target(one), v1alpha1.StateCurrent)
-	s.release(target(two), v1alpha1.StateCurrent, plan.Expand)
-
+	s.release(target(one), current)
+	s.release(target(two), current, plan.Expand)
 	s.object = "a: x"
-	s.release(target(three), v1alpha1.StateBlocked, plan.Expand, plan.Inspect)
-	s.release(target(two), v1alpha1.StateAhead, plan.Mark, plan.Inspect)
+	assert.Equal(t, kept(v1alpha1.KeptObjectsHarmed, "FieldRemoved:spec.a"), s.release(target(three), blocked, plan.Expand).Kept)
+	assert.Equal(t, kept(v1alpha1.KeptAhead, "FieldRemoved:spec.c"), s.release(target(two), ahead).Kept)
 	s.object = ""
-	s.release(target(three), v1alpha1.StateCurrent, plan.Mark, plan.Inspect, plan.Fence, plan.Inspect, plan.Contract)
-	s.release(target(one), v1alpha1.StateAhead, plan.Expand, plan.Inspect)
-	s.release(target(three), v1alpha1.StateCurrent, plan.Mark, plan.Inspect, plan.Fence, plan.Inspect, plan.Contract)
+	s.release(target(three), current, plan.Fence, plan.Contract)
+	s.release(target(one), ahead, plan.Expand)
+	s.release(target(three), current, plan.Fence, plan.Contract)
 }
 
 func TestWhatOthersAddedStays(t *testing.T) {
 	s := newStory(t, fixture.Simple(widgets, a+b))
 	s.seen.Live.Spec = *fixture.Stored(fixture.Simple(widgets, a+b+c))
 	next := target(fixture.Simple(widgets, a))
-	assert.True(t, s.release(next, v1alpha1.StateAhead, plan.Mark, plan.Inspect).MayAssumeNewer)
-
-	// Accepting their field leaves only ours to be inspected.
-	next.Accepted = compat.Accepted{{Kind: compat.FieldRemoved, Subject: "spec.c"}}
-	s.release(next, v1alpha1.StateCurrent, plan.Inspect, plan.Fence, plan.Inspect, plan.Contract)
+	assert.True(t, s.release(next, ahead).MayAssumeNewer)
+	s.release(accepting(next, "FieldRemoved:spec.c"), current, plan.Fence, plan.Contract)
 }
 
-func TestTighteningNeedsNoFence(t *testing.T) {
-	s := newStory(t, fixture.Simple(widgets, a))
-	s.release(target(fixture.Simple(widgets, "a: {type: string, maxLength: 3}")), v1alpha1.StateCurrent, plan.Mark, plan.Inspect, plan.Contract)
-}
-
-func TestHeldFindingLetsTheOthersThrough(t *testing.T) {
-	s, next := newStory(t, fixture.Simple(widgets, a+b)), fixture.Simple(widgets, "a: {type: string, maxLength: 3}")
-	s.object = "a: x, b: x"
-	s.release(target(next), v1alpha1.StateBlocked, plan.Mark, plan.Inspect, plan.Inspect, plan.Contract, plan.Inspect)
+func TestSwitchComesAtOnceAndRemoveAfterTheWait(t *testing.T) {
+	s, next := newStory(t, fixture.Simple(widgets, a+b)), fixture.Simple(widgets, shortA+c)
+	switchedAt := s.seen.Now
+	status := s.release(waiting(next, time.Hour), current, plan.Expand, plan.Contract)
+	assert.Equal(t, kept(v1alpha1.KeptWaiting, "FieldRemoved:spec.b"), status.Kept)
+	assert.Equal(t, switchedAt.Add(time.Hour), status.RemoveAt)
 	assert.Equal(t, []string{"FieldRemoved:spec.b"}, s.left(next))
-	s.release(target(next), v1alpha1.StateBlocked, plan.Inspect)
+	assert.True(t, status.Ready)
+	assert.False(t, s.withdrew, "the old operator's gate stays open")
+
+	s.seen.Now = switchedAt.Add(59 * time.Minute)
+	assert.Equal(t, status.RemoveAt, s.release(waiting(next, time.Hour), current).RemoveAt)
+	s.object = "b: x"
+	s.release(waiting(next, time.Hour), blocked)
+	assert.Equal(t, kept(v1alpha1.KeptByRule, "FieldRemoved:spec.b"), s.release(waiting(next, plan.Never), current).Kept)
+
+	s.object, s.seen.Now = "", switchedAt.Add(time.Hour)
+	status = s.release(waiting(next, time.Hour), current, plan.Fence, plan.Contract)
+	assert.Empty(t, status.Kept)
+	assert.Zero(t, status.RemoveAt)
+	assert.True(t, s.withdrew)
+	assert.True(t, compat.Equal(fixture.Stored(next), &s.seen.Live.Spec))
+}
+
+func TestARollbackStartsTheWaitAgain(t *testing.T) {
+	one, two := fixture.Simple(widgets, a+b), fixture.Simple(widgets, a+c)
+	s := newStory(t, one)
+	s.release(waiting(two, time.Hour), current, plan.Expand)
+	s.seen.Now = s.seen.Now.Add(time.Minute)
+	s.release(waiting(one, time.Hour), ahead)
+	s.seen.Now = s.seen.Now.Add(24 * time.Hour)
+	s.release(waiting(one, time.Hour), ahead)
+	assert.Equal(t, s.seen.Now.Add(time.Hour), s.release(waiting(two, time.Hour), current).RemoveAt)
+}
+
+func TestHeldFindingLetsTheOthersSwitchAndNoneRemove(t *testing.T) {
+	s, next := newStory(t, fixture.Simple(widgets, a+b+c)), fixture.Simple(widgets, shortA)
+	s.object = "a: x, b: x"
+	status := s.release(target(next), blocked, plan.Contract)
+	assert.Equal(t, []string{"FieldRemoved:spec.b", "FieldRemoved:spec.c"}, s.left(next))
+	assert.Equal(t, append(kept(v1alpha1.KeptObjectsHarmed, "FieldRemoved:spec.b"), kept(v1alpha1.KeptReleaseHeld, "FieldRemoved:spec.c")...), status.Kept)
+	assert.Equal(t, plan.ReadyToSwitch, status.Standing)
+	s.release(target(next), blocked)
+}
+
+func TestACRDThatCannotGetReadyOnlyExpands(t *testing.T) {
+	next := fixture.Simple(widgets, integerA+"b: {type: string, maxLength: 3},"+c)
+	s := newStory(t, fixture.Simple(widgets, a+b))
+	s.object = "a: x"
+	status := s.release(target(next), blocked, plan.Expand)
+	assert.False(t, status.Ready)
+	assert.Equal(t, plan.CannotStart, status.Standing)
+	assert.Equal(t, []string{"TypeChanged:spec.a", "BoundTightened:spec.b"}, s.left(next))
+}
+
+func TestObjectsThatFailAtTheOnlyNewVersionKeepTheCRDUnready(t *testing.T) {
+	requiring := fixture.New(widgets, fixture.Version("v2", a+b))
+	spec := compat.RootSchema(&requiring.Spec, "v2").Properties["spec"]
+	spec.Required = []string{"b"}
+	compat.RootSchema(&requiring.Spec, "v2").Properties["spec"] = spec
+	for name, next := range map[string]*fixture.CRD{"a new required field": requiring, "another type": fixture.New(widgets, fixture.Version("v2", integerA))} {
+		s := newStory(t, fixture.Simple(widgets, a))
+		s.object = "a: x"
+		status := s.release(target(next), blocked, plan.Expand)
+		assert.False(t, status.Ready, name)
+		assert.Equal(t, plan.CannotStart, status.Standing, name)
+	}
+}
+
+func withStatus(crd *fixture.CRD, isSubresource bool) *fixture.CRD {
+	compat.RootSchema(&crd.Spec, "v1").Properties["status"] = *fixture.Schema("{type: object, properties: {" + a + "}}")
+	if isSubresource {
+		crd.Spec.Versions[0].Subresources = &apiextv1.CustomResourceSubresources{Status: &apiextv1.CustomResourceSubresourceStatus{}}
+	}
+	return crd
+}
+
+func TestAReleaseThatCannotStartOnlyExpands(t *testing.T) {
+	for name, test := range map[string]struct {
+		next   *fixture.CRD
+		state  v1alpha1.State
+		finish []plan.Action
+	}{
+		"a dropped field":        {withStatus(fixture.Simple(widgets, a+c), false), current, []plan.Action{plan.Fence, plan.Contract}},
+		"a tighter bound":        {withStatus(fixture.Simple(widgets, shortA+b+c), false), blocked, []plan.Action{plan.Contract}},
+		"another type":           {withStatus(fixture.Simple(widgets, integerA+b+c), false), blocked, []plan.Action{plan.Fence, plan.Contract}},
+		"the status subresource": {withStatus(fixture.Simple(widgets, a+b+c), true), blocked, []plan.Action{plan.Expand}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStory(t, withStatus(fixture.Simple(widgets, a+b), false))
+			s.siblingStopsAt(plan.CannotStart)
+			status := s.release(target(test.next), test.state, plan.Expand)
+			assert.True(t, compat.Equal(fixture.Stored(withStatus(fixture.Simple(widgets, a+b+c), false)), &s.seen.Live.Spec))
+			assert.Equal(t, []string{"gadgets.example.com"}, status.HeldBy)
+			assert.GreaterOrEqual(t, status.Standing, plan.CanSwitch, "it does not hold the release itself")
+			assert.Zero(t, status.RemoveAt)
+
+			s.seen.Release = plan.Alone
+			s.release(target(test.next), current, test.finish...)
+			assert.True(t, compat.Equal(fixture.Stored(test.next), &s.seen.Live.Spec))
+		})
+	}
+}
+
+func TestWritesWaitUntilTheOthersAreBehindTheirFences(t *testing.T) {
+	s, next := newStory(t, fixture.Simple(widgets, a+b)), target(fixture.Simple(widgets, a))
+	s.seen.Release, s.stopAfter = plan.Release{Reached: plan.CanRemove}, plan.Fence
+	s.run(next)
+	for d := plan.Decide(next, s.seen); d.Action != plan.AwaitRelease; d = plan.Decide(next, s.seen) {
+		require.Equal(t, plan.Inspect, d.Action)
+		assert.True(t, d.Inspection.Settled)
+		s.act(d)
+	}
+	s.seen.Release = plan.Alone
+	assert.Equal(t, plan.Contract, plan.Decide(next, s.seen).Action)
 }
 
 func TestDroppingAStoredVersion(t *testing.T) {
-	s := newStory(t, fixture.Simple(widgets, a+b))
-	s.release(target(fixture.New(widgets, fixture.Version("v2", a))), v1alpha1.StateCurrent,
-		plan.Expand, plan.Inspect, plan.MoveStorage, plan.Inspect, plan.Migrate,
-		plan.Fence, plan.Inspect, plan.Contract, plan.CleanManagedFields, plan.DropVersions)
+	s, next := newStory(t, fixture.Simple(widgets, a+b)), fixture.New(widgets, fixture.Version("v2", a))
+	status := s.release(waiting(next, time.Hour), current, plan.Expand, plan.MoveStorage, plan.Migrate)
+	assert.Equal(t, kept(v1alpha1.KeptWaiting, "VersionRemoved:v1"), status.Kept)
+	assert.Equal(t, []string{"v2"}, s.seen.Live.Status.StoredVersions)
+	assert.NotNil(t, s.field("v2", "spec.b"), "the old operator's writes are stored whole")
+
+	s.seen.Now = status.RemoveAt
+	s.siblingStopsAt(plan.ReadyToSwitch)
+	assert.Equal(t, kept(v1alpha1.KeptReleaseHeld, "VersionRemoved:v1"), s.release(waiting(next, time.Hour), current).Kept)
+	s.seen.Release = plan.Alone
+	s.release(waiting(next, time.Hour), current, plan.Migrate, plan.Fence, plan.Contract, plan.CleanManagedFields, plan.DropVersions)
+	assert.True(t, compat.Equal(fixture.Stored(next), &s.seen.Live.Spec))
+	assert.Nil(t, s.seen.DroppedVersions())
 }
 
 func TestDroppingAVersionBesideAStoredOneThatIsNotServed(t *testing.T) {
@@ -146,29 +182,124 @@ func TestDroppingAVersionBesideAStoredOneThatIsNotServed(t *testing.T) {
 	v1.Served = false
 	s := newStory(t, fixture.New(widgets, v0, v1, v2))
 	s.seen.Live.Status.StoredVersions = []string{"v1", "v2"}
-	s.release(target(fixture.New(widgets, v1, v2)), v1alpha1.StateCurrent,
-		plan.Mark, plan.Expand, plan.Expand, plan.Inspect, plan.Migrate, plan.Fence, plan.Inspect, plan.Contract, plan.CleanManagedFields, plan.DropVersions)
+	s.release(target(fixture.New(widgets, v1, v2)), current,
+		plan.Expand, plan.Expand, plan.Migrate, plan.Fence, plan.Contract, plan.CleanManagedFields, plan.DropVersions)
 }
 
-func TestOldVersionStaysServedForThoseWhoNeedIt(t *testing.T) {
+func TestARuleKeepsAVersion(t *testing.T) {
 	next := fixture.New(widgets, fixture.Version("v2", a))
-	s := newStory(t, fixture.Simple(widgets, a))
-	s.unready = []string{"gadgets.example.com"}
-	waiting := s.release(target(next), v1alpha1.StateBlocked, plan.Expand, plan.Inspect, plan.Contract, plan.Inspect, plan.Inspect, plan.Migrate)
-	assert.Equal(t, v1alpha1.ReasonReleaseNotReady, waiting.Reason)
-	assert.Equal(t, []string{"VersionRemoved:v1"}, s.left(next))
-
-	kept := target(next)
-	s.unready, kept.Versions = nil, []string{"v1", "v2"}
-	s.release(kept, v1alpha1.StateCurrent, plan.Expand)
-	assert.Equal(t, []string{"VersionRemoved:v1"}, s.left(next))
+	s, wanted := newStory(t, fixture.Simple(widgets, a)), target(next)
+	wanted.Versions = []string{"v1", "v2"}
+	assert.Equal(t, kept(v1alpha1.KeptByRule, "VersionRemoved:v1"), s.release(wanted, current, plan.Expand, plan.Contract, plan.Migrate).Kept)
 }
 
 func TestObjectsMoveAsSoonAsStorageHas(t *testing.T) {
 	s := newStory(t, fixture.Simple(widgets, a))
-	s.release(target(fixture.New(widgets, fixture.Version("v1", a), fixture.Version("v2", a))), v1alpha1.StateCurrent,
-		plan.Expand, plan.Contract, plan.Inspect, plan.Migrate)
+	s.release(target(fixture.New(widgets, fixture.Version("v1", a), fixture.Version("v2", a))), current, plan.Expand, plan.Contract, plan.Migrate)
 	assert.Equal(t, []string{"v2"}, s.seen.Live.Status.StoredVersions)
+}
+
+func TestAFreeFormFieldStaysOpenUntilThatIsAccepted(t *testing.T) {
+	next := fixture.Simple(widgets, "f: {type: object, properties: {n: {type: object, properties: {"+shortA+"}}}}")
+	s := newStory(t, fixture.Simple(widgets, "f: {type: object, x-kubernetes-preserve-unknown-fields: true}"))
+	s.object = "f: {other: 1}"
+	s.run(target(next))
+	assert.Equal(t, v1alpha1.ReasonObjectsHarmed, s.release(target(next), blocked).Reason)
+
+	s.object = ""
+	status := s.release(target(next), current)
+	assert.Equal(t, kept(v1alpha1.KeptFreeForm, "UnknownFieldsPruned:spec.f"), status.Kept)
+	assert.Zero(t, status.RemoveAt)
+	assert.NotNil(t, s.field("v1", "spec.f.n.a").MaxLength)
+	assert.True(t, fieldpath.Preserves(s.field("v1", "spec.f.n")))
+
+	s.release(accepting(target(next), "UnknownFieldsPruned:spec.f"), current, plan.Contract)
+	assert.True(t, compat.Equal(fixture.Stored(next), &s.seen.Live.Spec))
+}
+
+func TestWhatIsKeptComesBack(t *testing.T) {
+	next := fixture.Simple(widgets, a+c)
+	for name, lose := range map[string]func(*story){
+		"after an apply of the source": func(s *story) { s.seen.Live.Spec = *fixture.Stored(next) },
+		"after a replace":              func(s *story) { s.seen.Live = live(next) },
+		"after a delete":               func(s *story) { s.seen.Live, s.object = nil, "" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStory(t, fixture.Simple(widgets, a+b))
+			s.object = "b: x"
+			status := s.release(target(next), blocked, plan.Expand)
+			s.seen.OwnedUID = status.UID
+			s.seen.Record, _ = marks.ParseRecord(status.Record)
+			lose(s)
+			status, _ = s.run(target(next))
+			assert.NotNil(t, s.field("v1", "spec.b"))
+			assert.Contains(t, []v1alpha1.State{blocked, ahead}, status.State)
+			assert.False(t, s.withdrew)
+		})
+	}
+}
+
+func TestTheNextRunFinishesWhatAWriteMadeDue(t *testing.T) {
+	s := newStory(t, fixture.Simple(widgets, a+b))
+	s.object = "a: x, b: x"
+	retyped := accepting(target(fixture.Simple(widgets, integerA+b)), "TypeChanged:spec.a")
+	s.stopAfter = plan.Contract
+	s.release(retyped, v1alpha1.StatePending, plan.Fence, plan.BackUp, plan.Contract)
+	s.release(retyped, current, plan.RemoveOldValues)
+	s.release(retyped, current)
+
+	s.object, s.stopAfter = "b: x", plan.Contract
+	s.release(accepting(target(fixture.Simple(widgets, integerA)), "FieldRemoved:spec.b"), v1alpha1.StatePending, plan.Fence, plan.BackUp, plan.Contract)
+	s.object = ""
+	// The stored values go before the field returns with another type.
+	s.release(target(fixture.Simple(widgets, integerA+"b: {type: integer}")), current, plan.Migrate, plan.Expand)
+}
+
+func released(version, properties string) plan.Desired {
+	crd := fixture.Simple(widgets, properties)
+	crd.Labels = map[string]string{"app.kubernetes.io/version": version}
+	return target(crd)
+}
+
+func TestReleaseNumbersDecideFirst(t *testing.T) {
+	s := newStory(t, fixture.Definition(released("1.0.0", a).Source))
+	s.release(released("1.1.0", a+b), current, plan.Expand)
+	s.release(released("1.2.0", a), current, plan.Mark, plan.Fence, plan.Contract)
+	assert.Equal(t, "1.2.0", s.seen.Live.Labels["app.kubernetes.io/version"])
+
+	older := released("0.9.0", c)
+	older.AssumeNewer = true
+	assert.Equal(t, v1alpha1.ReasonOlderSource, s.release(older, ahead, plan.Expand).Reason)
+}
+
+func TestAnOperatorThatCannotTellTheDirectionTakesNothingAway(t *testing.T) {
+	s, first := newStory(t, fixture.Simple(widgets, a+b)), target(fixture.Simple(widgets, a))
+	first.Origin, first.Once = plan.FromGo, true
+	assert.Contains(t, s.release(first, ahead).Message, "ensure.Version")
+	first.AssumeNewer = true
+	s.release(first, current, plan.Fence, plan.Contract)
+
+	second := target(fixture.Simple(widgets, c))
+	second.Policy, second.Once, second.Adopt = "second", true, v1alpha1.AdoptIfUnclaimed
+	assert.Equal(t, v1alpha1.ReasonClaimed, s.release(second, v1alpha1.StateForeign).Reason)
+	second.Adopt = v1alpha1.AdoptAlways
+	s.release(second, ahead, plan.Expand)
+}
+
+func TestAShortNameThatClashesGoesAtOnce(t *testing.T) {
+	first := fixture.Simple(widgets, a)
+	first.Spec.Names.ShortNames = []string{"w"}
+	next := waiting(fixture.Simple(widgets, a), time.Hour)
+	s := newStory(t, first)
+	assert.Equal(t, kept(v1alpha1.KeptWaiting, "NameRemoved:w"), s.release(next, current).Kept)
+	next.GroupShortNames = []string{"w"}
+	assert.Empty(t, s.release(next, current, plan.Expand).Kept)
+
+	s = newStory(t, first)
+	s.seen.Live.Status.AcceptedNames = fixture.Stored(fixture.Simple(widgets, a)).Names
+	s.seen.Live.Status.Conditions = []apiextv1.CustomResourceDefinitionCondition{{Type: apiextv1.NamesAccepted, Status: apiextv1.ConditionFalse}}
+	s.release(target(first), v1alpha1.StateRejected)
+	s.release(waiting(fixture.Simple(widgets, a), time.Hour), current, plan.Expand)
 }
 
 func TestSourceMarksFollowTheSource(t *testing.T) {
@@ -178,7 +309,7 @@ func TestSourceMarksFollowTheSource(t *testing.T) {
 	s.seen.Live.Annotations["theirs"] = "y"
 	s.release(target(two), v1alpha1.StateCurrent, plan.Expand)
 	assert.NotContains(t, s.seen.Live.Annotations, "old")
-	s.release(target(one), v1alpha1.StateAhead, plan.Mark, plan.Inspect)
+	s.release(target(one), v1alpha1.StateAhead, plan.Mark)
 	assert.Subset(t, s.seen.Live.Annotations, map[string]string{"version": "2", "theirs": "y"})
 }
 

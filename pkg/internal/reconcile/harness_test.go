@@ -17,8 +17,10 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture/fakeserver"
+	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/reconcile"
+	"github.com/crd-manager/crd-manager/pkg/internal/schedule"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
 
@@ -52,10 +54,10 @@ type harness struct {
 	*fakeserver.Server
 	t          *testing.T
 	reconciler *reconcile.Reconciler
+	scheduler  *schedule.Scheduler
 	memory     *reconcile.Memory
 	desired    plan.Desired
 
-	release     *reconcile.Release
 	peer        plan.Peer
 	withdrawErr error
 	writes      []reconcile.Write
@@ -69,8 +71,10 @@ func run(t *testing.T, name string, test func(*testing.T, *harness)) {
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			server := fakeserver.New()
+			server.Clients.ServerLag = kube.DefaultServerLag
+			reconciler := reconcile.New(server.Clients, "v1.34.0")
 			test(t, &harness{
-				Server: server, t: t, reconciler: reconcile.New(server.Clients, "v1.34.0"), memory: reconcile.NewMemory(v1alpha1.CRDStatus{}),
+				Server: server, t: t, reconciler: reconciler, scheduler: schedule.New(reconciler), memory: reconcile.NewMemory(v1alpha1.CRDStatus{}),
 				desired: plan.Desired{Name: widgets, Policy: "mine", Distribution: v1alpha1.DistributionOther,
 					Rule: plan.Rule{Mode: v1alpha1.ModeManage, Adopt: v1alpha1.AdoptNever}},
 			})
@@ -92,8 +96,6 @@ func (h *harness) Lost(loss reconcile.Loss) { h.losses = append(h.losses, loss) 
 
 func (h *harness) VersionInUse(string, string) {}
 
-func (h *harness) LeftToCheck(string, string) {}
-
 func (h *harness) WithdrawRevisions(context.Context) error { return h.withdrawErr }
 
 func (h *harness) Wrote(write reconcile.Write) { h.writes = append(h.writes, write) }
@@ -103,7 +105,7 @@ func (h *harness) Progressed(_ context.Context, progress reconcile.Progress) {
 }
 
 func (h *harness) reconcileUntil(ctx context.Context) reconcile.Result {
-	return h.reconciler.Reconcile(ctx, reconcile.Request{Desired: h.desired, Memory: h.memory, Cache: h, Policy: h, Release: h.release})
+	return h.scheduler.Reconcile(ctx, reconcile.Request{Desired: h.desired, Memory: h.memory, Cache: h, Policy: h}, nil)
 }
 
 func (h *harness) reconcile() reconcile.Result { return h.reconcileUntil(h.t.Context()) }

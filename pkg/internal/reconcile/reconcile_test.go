@@ -208,9 +208,17 @@ func TestConversionWebhookIsProbed(t *testing.T) {
 		h.install(withWebhook())
 		h.put("one", "a: x")
 		h.refuse("get objects", errConversion)
-		assert.Equal(t, outcome{v1alpha1.StateCurrent, v1alpha1.ReasonConversionUnavailable, true, 10 * time.Second}, outcomeOf(h.reconcile()))
-		h.Intercept = nil
-		assert.Equal(t, current.after(time.Minute), outcomeOf(h.reconcile()))
+		result, began := h.reconcile(), time.Now()
+		assert.Equal(t, outcome{v1alpha1.StateCurrent, v1alpha1.ReasonConversionUnavailable, true, 0}, outcomeOf(result))
+		h.Intercept = func(request fakeserver.Request) error {
+			if request.Verb == "get objects" && time.Since(began) < 25*time.Second {
+				return errConversion
+			}
+			return nil
+		}
+		result.AwaitRequeue(t.Context())
+		assert.Equal(t, 30*time.Second, time.Since(began))
+		assert.Equal(t, current, outcomeOf(h.reconcile()))
 	})
 	run(t, "unless the objects are not ours to read", func(t *testing.T, h *harness) {
 		h.SetCRD(withWebhook())

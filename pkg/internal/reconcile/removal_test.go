@@ -73,7 +73,7 @@ func TestRemovingAField(t *testing.T) {
 			h.assertSpec(test.spec)
 			require.Len(t, result.Changes, 1)
 			assert.Equal(t, "FieldRemoved:spec.b", result.Changes[0].ID())
-			assert.Empty(t, h.Requests("update objects"))
+			assert.Equal(t, len(h.losses) > 0, len(h.Requests("update objects")) > 0, "only an accepted loss is purged from the store")
 		})
 	}
 }
@@ -181,33 +181,15 @@ func TestARepairDoesNotWaitForWorkOnObjects(t *testing.T) {
 	})
 }
 
-func TestVersionWaitsForTheOtherCRDsOfItsGroup(t *testing.T) {
-	run(t, "until they are ready", func(t *testing.T, h *harness) {
-		h.install(simple(a))
-		h.put("one", "a: x")
-		h.want(onlyV2())
-		sibling, stranger := plan.Desired{Name: "gadgets.example.com"}, plan.Desired{Name: "gadgets.other.com"}
-		h.release = &reconcile.Release{}
-		h.release.Set([]plan.Desired{h.desired, sibling, stranger})
-		h.release.GiveUp(sibling, reconcile.Result{})
-		result := h.reconcile()
-		assert.Equal(t, blocked(v1alpha1.ReasonReleaseNotReady, 0), outcomeOf(result))
-		assert.Equal(t, []string{"v1", "v2"}, compat.ServedVersions(&h.CRD().Spec))
-
-		began := time.Now()
-		time.AfterFunc(time.Hour, func() { h.release.GiveUp(sibling, reconcile.Result{Status: plan.Status{Ready: true}}) })
-		result.AwaitRequeue(t.Context())
-		assert.Equal(t, time.Hour, time.Since(began))
-		assert.Equal(t, current, outcomeOf(h.reconcile()))
-		h.assertSpec(onlyV2())
-	})
-}
-
 func TestAcceptedChangeOfType(t *testing.T) {
 	for name, test := range map[string]struct {
 		refusal error
 		spec    string
-	}{"removes the old value": {nil, "a: x"}, "says so if that is refused": {errDenied, "a: x, b: x"}} {
+		want    outcome
+	}{
+		"removes the old value":      {nil, "a: x", current},
+		"says so if that is refused": {errDenied, "a: x, b: x", blocked(v1alpha1.ReasonOldValuesRemain, 10*time.Minute)},
+	} {
 		run(t, name, func(t *testing.T, h *harness) {
 			h.install(simple(a + b))
 			h.put("one", "a: x, b: x")
@@ -215,9 +197,12 @@ func TestAcceptedChangeOfType(t *testing.T) {
 			h.desired.Accepted, _ = compat.ParseAccepted([]string{"TypeChanged:spec.b"})
 			h.refuse("update objects", test.refusal)
 			result := h.reconcile()
-			assert.Equal(t, current, outcomeOf(result))
+			assert.Equal(t, test.want, outcomeOf(result))
 			assert.Equal(t, fixture.Content("{"+test.spec+"}"), h.Object("one").Object["spec"])
-			assert.Equal(t, test.refusal != nil, len(result.Notes) > 0, result.Notes)
+
+			h.Intercept, h.memory = nil, reconcile.NewMemory(v1alpha1.CRDStatus{})
+			assert.Equal(t, current, outcomeOf(h.reconcile()), "after a restart")
+			assert.Equal(t, fixture.Content("{a: x}"), h.Object("one").Object["spec"])
 		})
 	}
 }
@@ -276,5 +261,80 @@ func TestMigrationThatNothingDependsOnIsTriedAgain(t *testing.T) {
 		result.AwaitRequeue(t.Context())
 		assert.Equal(t, current, outcomeOf(h.reconcile()))
 		assert.Equal(t, []string{"v2"}, h.CRD().Status.StoredVersions)
+	})
+}
+
+func TestTheWaitIsStored(t *testing.T) {
+	run(t, "and any later run finishes the job", func(t *testing.T, h *harness) {
+		h.install(simple(a + b))
+		h.want(simple(a))
+		h.desired.RemoveAfter = time.Hour
+		assert.Equal(t, current.after(time.Hour), outcomeOf(h.reconcile()))
+		h.assertSpec(simple(a + b))
+
+		time.Sleep(20 * time.Minute)
+		h.memory, h.writes = reconcile.NewMemory(v1alpha1.CRDStatus{}), nil
+		result := h.reconcile()
+		assert.Equal(t, current.after(40*time.Minute), outcomeOf(result))
+		assert.Empty(t, h.writes)
+		result.AwaitRequeue(t.Context())
+		assert.Equal(t, current, outcomeOf(h.reconcile()))
+		h.assertSpec(simple(a))
+	})
+	run(t, "and harm is told at once", func(t *testing.T, h *harness) {
+		h.install(simple(a + b))
+		h.want(simple(a))
+		h.desired.RemoveAfter = time.Hour
+		result, began := h.reconcile(), time.Now()
+		time.AfterFunc(time.Minute, func() { h.put("one", "b: x") })
+		result.AwaitRequeue(t.Context())
+		assert.Equal(t, time.Minute, time.Since(began))
+		assert.Equal(t, v1alpha1.ReasonObjectsHarmed, h.reconcile().Reason)
+	})
+}
+
+func TestARefusedFenceHoldsTheRemoval(t *testing.T) {
+	run(t, "and leaves no watch open", func(t *testing.T, h *harness) {
+		h.install(simple(a + b))
+		h.want(simple(a))
+		h.Intercept = func(request fakeserver.Request) error {
+			if isFence(request) {
+				return errInvalid
+			}
+			return nil
+		}
+		began := time.Now()
+		assert.Equal(t, blocked(v1alpha1.ReasonInspectionFailed, 0), outcomeOf(h.reconcile()))
+		h.assertSpec(simple(a + b))
+
+		h.desired.Accepted, _ = compat.ParseAccepted([]string{"FieldRemoved:spec.b"})
+		assert.Equal(t, current, outcomeOf(h.reconcile()))
+		assert.Less(t, time.Since(began), 30*time.Second)
+	})
+}
+
+func TestOneAccountOfARunThatIsRetried(t *testing.T) {
+	run(t, "by a command", func(t *testing.T, h *harness) {
+		h.install(simple(a + b))
+		h.put("one", "b: x")
+		h.want(simple(a + "b: {type: integer}, c: {type: string}"))
+		h.desired.Accepted, _ = compat.ParseAccepted([]string{"TypeChanged:spec.b"})
+		hasFailed := false
+		h.Intercept = func(request fakeserver.Request) error {
+			switch {
+			case request.Verb == "update objects" && !hasFailed:
+				hasFailed = true
+				return errDown
+			case request.Verb == "update objects":
+				return errDenied
+			}
+			return nil
+		}
+		result := h.scheduler.Finish(t.Context(), reconcile.Request{Desired: h.desired, Memory: h.memory, Cache: h, Policy: h}, nil)
+		assert.Equal(t, v1alpha1.ReasonOldValuesRemain, result.Reason)
+		assert.Equal(t, []plan.Action{plan.Expand, plan.Fence, plan.Contract}, result.Steps)
+		assert.Equal(t, []string{"adds spec.c"}, result.Additions)
+		require.Len(t, result.Changes, 1)
+		assert.Equal(t, []string{"default/one"}, result.Changes[0].Loss.Objects)
 	})
 }
