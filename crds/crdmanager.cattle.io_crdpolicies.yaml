@@ -104,8 +104,8 @@ spec:
                       type: string
                     assumeNewer:
                       description: |-
-                        AssumeNewer takes the source to be newer than the live CRD, unless it was applied before the
-                        current one. What the source lacks is then removed, if that harms no stored object.
+                        AssumeNewer takes the source to be newer than the live CRD, unless its release number is lower, or it
+                        was applied before the current one. What the source lacks is then removed, if that harms no stored object.
                       type: boolean
                     fields:
                       description: Fields are paths, such as spec.dataSource, that
@@ -151,6 +151,13 @@ spec:
                       - Prune
                       - Delete
                       - Schema
+                      type: string
+                    removeAfter:
+                      description: |-
+                        RemoveAfter is how long what the source has dropped is kept after its release has switched, such as
+                        30m or never. The default is the manager's --remove-after.
+                      maxLength: 32
+                      pattern: ^(never|0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h))+)$
                       type: string
                     versions:
                       description: |-
@@ -442,6 +449,25 @@ spec:
                         judged.
                       format: int64
                       type: integer
+                    kept:
+                      description: Kept is what the CRD has beyond its source, and
+                        why. The list is capped.
+                      items:
+                        description: Kept is one thing that a CRD has beyond its source.
+                        properties:
+                          id:
+                            description: ID is that of the finding which would take
+                              it away.
+                            type: string
+                          reason:
+                            description: Reason is why it is kept.
+                            type: string
+                        required:
+                        - id
+                        - reason
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
                     lastReady:
                       description: |-
                         LastReady is what the CRD served when it was last ready, if it is not ready now. The gates
@@ -515,9 +541,18 @@ spec:
                       description: Reason is the cause of the state, as a constant
                         for programs.
                       type: string
+                    record:
+                      description: Record is a copy of the CRD's record, from which
+                        what is kept is put back if the CRD is replaced or deleted.
+                      type: string
                     recreatedAt:
                       description: RecreatedAt is when the CRD last came back under
                         a new UID, without its objects.
+                      format: date-time
+                      type: string
+                    removeAt:
+                      description: RemoveAt is when the wait ends, after which what
+                        is kept goes if nothing holds its release.
                       format: date-time
                       type: string
                     schemaProtection:
@@ -601,6 +636,9 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              removeAfter:
+                description: RemoveAfter is that manager's --remove-after.
+                type: string
               revision:
                 description: |-
                   Revision is the --revision of the manager that wrote this status, if the policy and its

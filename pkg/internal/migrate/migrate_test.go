@@ -13,7 +13,6 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture/fakeserver"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 	"github.com/crd-manager/crd-manager/pkg/internal/migrate"
-	"github.com/crd-manager/crd-manager/pkg/internal/objects"
 )
 
 const leftAlone = "The objects below were left as they are, and so was storedVersions."
@@ -48,9 +47,9 @@ func TestObjectsMoveToTheStorageVersion(t *testing.T) {
 	})
 	run(t, "with one that a lagging server stores late", func(t *testing.T, c *cluster) {
 		unmigrated(c)
-		time.AfterFunc(objects.ServerLag-time.Millisecond, func() { c.put("v1", "late", "size: 3") })
+		time.AfterFunc(kube.DefaultServerLag-time.Millisecond, func() { c.put("v1", "late", "size: 3") })
 		assert.True(t, c.report(migrate.Options{}).OK)
-		time.Sleep(objects.ServerLag)
+		time.Sleep(kube.DefaultServerLag)
 		assert.Equal(t, "v2", c.storedAt("late"))
 	})
 	run(t, "although the CRD changes meanwhile", func(_ *testing.T, c *cluster) {

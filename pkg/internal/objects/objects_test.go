@@ -276,11 +276,16 @@ func TestRewriteNeedsTheStorageVersionServed(t *testing.T) {
 func TestDrainThatNeverEndsIsWaitedOutOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, kind := setUp(0)
-		drain := kind.OpenDrain(t.Context())
-		defer drain.Close()
+		var settler objects.Settler
+		defer settler.Close()
 		began := time.Now()
-		require.NoError(t, drain.Wait(t.Context()))
-		require.NoError(t, drain.Wait(t.Context()))
+		require.Error(t, settler.Around(t.Context(), kind, func() error { return assert.AnError }))
+		require.NoError(t, settler.Wait(t.Context(), began))
+		assert.Zero(t, time.Since(began), "a write that is refused leaves nothing to wait for")
+
+		require.NoError(t, settler.Around(t.Context(), kind, func() error { return nil }))
+		require.NoError(t, settler.Wait(t.Context(), began))
+		require.NoError(t, settler.Wait(t.Context(), began))
 		assert.Equal(t, 65*time.Second, time.Since(began))
 	})
 }

@@ -14,6 +14,8 @@ const (
 	Record Action = "Record"
 	// Expand writes what the source adds, relaxes or rewords.
 	Expand Action = "Expand"
+	// AcceptNames sets the condition NamesAccepted, once the API server has accepted every name.
+	AcceptNames Action = "AcceptNames"
 	// Inspect reads the stored objects.
 	Inspect Action = "Inspect"
 	// DryRun asks the API server whether it would take the spec that the next steps lead to.

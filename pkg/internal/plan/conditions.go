@@ -17,9 +17,7 @@ import (
 // WhyNotServed reads from the CRD's conditions what keeps the API server from serving it. The
 // reason is empty if waiting will do.
 func WhyNotServed(live *CRD) (reason, message string) {
-	// When a name that clashed is taken out again, the server leaves its condition as it was.
-	isAccepted := compat.Equal(&live.Spec.Names, &live.Status.AcceptedNames)
-	if c := apihelpers.FindCRDCondition(live, apiextv1.NamesAccepted); c != nil && c.Status == apiextv1.ConditionFalse && !isAccepted {
+	if c := apihelpers.FindCRDCondition(live, apiextv1.NamesAccepted); c != nil && c.Status == apiextv1.ConditionFalse {
 		return v1alpha1.ReasonNameConflict,
 			fmt.Sprintf("The API server does not accept the CRD's names (%s): %s. Rename it, or the other CRD of its group.", c.Reason, c.Message)
 	}
@@ -63,4 +61,18 @@ func WithDeadWebhook(status Status, live *CRD, reason string) Status {
 	status = status.Troubled(status.State, v1alpha1.ReasonConversionUnavailable, deadWebhook(reason))
 	status.Advisory = !status.Owned
 	return status
+}
+
+// acceptNames corrects a stale condition. When a name that clashed is taken out again, the API server
+// does not look at the names anew, and a CRD that it had not established would never be served.
+func (u update) acceptNames() (Decision, bool) {
+	live := u.observed.Live
+	if !apihelpers.IsCRDConditionFalse(live, apiextv1.NamesAccepted) || !compat.Equal(&live.Spec.Names, &live.Status.AcceptedNames) {
+		return Decision{}, false
+	}
+	accepted := &CRD{ObjectMeta: live.ObjectMeta, Spec: live.Spec, Status: *live.Status.DeepCopy()}
+	apihelpers.SetCRDCondition(accepted, apiextv1.CustomResourceDefinitionCondition{
+		Type: apiextv1.NamesAccepted, Status: apiextv1.ConditionTrue, Reason: "NoConflicts", Message: "no conflicts found",
+	})
+	return Decision{Status: u.writing(), Action: AcceptNames, Write: accepted}, true
 }

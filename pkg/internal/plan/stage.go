@@ -17,6 +17,7 @@ func (u update) next() Decision {
 		u.followUp,      // work on the objects that our last write made due
 		u.expandStage,   // Expand: add, and put back what was kept
 		u.markIfNeeded,  // claim and protect the CRD
+		u.acceptNames,   // correct what the API server leaves stale
 		u.stopIfAhead,   // never go backward
 		u.lookForHarm,   // judge the objects under the whole update, at once
 		u.stopIfUnready, // a release that cannot start switches nothing

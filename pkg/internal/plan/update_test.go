@@ -200,18 +200,18 @@ func TestObjectsMoveAsSoonAsStorageHas(t *testing.T) {
 }
 
 func TestAFreeFormFieldStaysOpenUntilThatIsAccepted(t *testing.T) {
-	next := fixture.Simple(widgets, "f: {type: object, properties: {n: {type: object, properties: {"+shortA+"}}}}")
+	next := fixture.Simple(widgets, "f: {type: object, properties: {inner: {type: object, properties: {"+shortA+"}}}}")
 	s := newStory(t, fixture.Simple(widgets, "f: {type: object, x-kubernetes-preserve-unknown-fields: true}"))
 	s.object = "f: {other: 1}"
 	s.run(target(next))
 	assert.Equal(t, v1alpha1.ReasonObjectsHarmed, s.release(target(next), blocked).Reason)
 
 	s.object = ""
-	status := s.release(target(next), current)
+	status := s.release(target(next), current, plan.Contract) // a string has no keys to keep
 	assert.Equal(t, kept(v1alpha1.KeptFreeForm, "UnknownFieldsPruned:spec.f"), status.Kept)
 	assert.Zero(t, status.RemoveAt)
-	assert.NotNil(t, s.field("v1", "spec.f.n.a").MaxLength)
-	assert.True(t, fieldpath.Preserves(s.field("v1", "spec.f.n")))
+	assert.NotNil(t, s.field("v1", "spec.f.inner.a").MaxLength)
+	assert.True(t, fieldpath.Preserves(s.field("v1", "spec.f.inner")))
 
 	s.release(accepting(target(next), "UnknownFieldsPruned:spec.f"), current, plan.Contract)
 	assert.True(t, compat.Equal(fixture.Stored(next), &s.seen.Live.Spec))
@@ -299,7 +299,7 @@ func TestAShortNameThatClashesGoesAtOnce(t *testing.T) {
 	s.seen.Live.Status.AcceptedNames = fixture.Stored(fixture.Simple(widgets, a)).Names
 	s.seen.Live.Status.Conditions = []apiextv1.CustomResourceDefinitionCondition{{Type: apiextv1.NamesAccepted, Status: apiextv1.ConditionFalse}}
 	s.release(target(first), v1alpha1.StateRejected)
-	s.release(waiting(fixture.Simple(widgets, a), time.Hour), current, plan.Expand)
+	s.release(waiting(fixture.Simple(widgets, a), time.Hour), current, plan.Expand, plan.AcceptNames)
 }
 
 func TestSourceMarksFollowTheSource(t *testing.T) {

@@ -17,7 +17,6 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture/fakeserver"
-	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/reconcile"
 	"github.com/crd-manager/crd-manager/pkg/internal/schedule"
@@ -71,7 +70,6 @@ func run(t *testing.T, name string, test func(*testing.T, *harness)) {
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			server := fakeserver.New()
-			server.Clients.ServerLag = kube.DefaultServerLag
 			reconciler := reconcile.New(server.Clients, "v1.34.0")
 			test(t, &harness{
 				Server: server, t: t, reconciler: reconciler, scheduler: schedule.New(reconciler), memory: reconcile.NewMemory(v1alpha1.CRDStatus{}),

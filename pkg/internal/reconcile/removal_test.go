@@ -73,7 +73,7 @@ func TestRemovingAField(t *testing.T) {
 			h.assertSpec(test.spec)
 			require.Len(t, result.Changes, 1)
 			assert.Equal(t, "FieldRemoved:spec.b", result.Changes[0].ID())
-			assert.Equal(t, len(h.losses) > 0, len(h.Requests("update objects")) > 0, "only an accepted loss is purged from the store")
+			assert.Empty(t, h.Requests("update objects"))
 		})
 	}
 }
@@ -175,9 +175,9 @@ func TestARepairDoesNotWaitForWorkOnObjects(t *testing.T) {
 		const deleteAfter = time.Second
 		began := time.Now()
 		time.AfterFunc(deleteAfter, func() { h.SetCRD(nil) })
-		assert.Equal(t, current, outcomeOf(h.reconcile()))
+		assert.Equal(t, outcome{v1alpha1.StateAhead, v1alpha1.ReasonForeignAdditions, true, 0}, outcomeOf(h.reconcile()))
 		assert.Equal(t, deleteAfter, time.Since(began))
-		h.assertSpec(simple(a))
+		h.assertSpec(simple(a + b))
 	})
 }
 

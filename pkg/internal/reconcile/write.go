@@ -23,8 +23,8 @@ var (
 	errBackingOff = errors.New("backing off from another writer")
 )
 
-// write carries out the actions that are one write to the CRD: Create, Mark, Record, Expand, Fence,
-// Unfence, Restore, MoveStorage, Contract and DropVersions. They differ only in what plan composed.
+// write carries out the actions that are one write to the CRD: Create, Mark, Record, Expand, AcceptNames,
+// Fence, Unfence, Restore, MoveStorage, Contract and DropVersions. They differ only in what plan composed.
 func (r *run) write(ctx context.Context, decision plan.Decision) error {
 	if err := r.beforeWrite(ctx, decision); err != nil {
 		return err
@@ -119,6 +119,8 @@ func (r *run) send(ctx context.Context, action plan.Action, crd *plan.CRD) (writ
 		switch action {
 		case plan.Create:
 			written, err = r.clients.CRDs.Create(ctx, crd, metav1.CreateOptions{FieldManager: marks.FieldManager, DryRun: dryRun})
+		case plan.AcceptNames:
+			written, err = r.clients.CRDs.UpdateStatus(ctx, crd, metav1.UpdateOptions{FieldManager: marks.FieldManager, DryRun: dryRun})
 		case plan.Mark, plan.Record:
 			options := metav1.PatchOptions{FieldManager: marks.FieldManager, DryRun: dryRun}
 			written, err = r.clients.PatchMetadata(ctx, &r.stored.ObjectMeta, &crd.ObjectMeta, options)

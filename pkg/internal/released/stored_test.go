@@ -77,8 +77,8 @@ func TestStoredCRDsGetNoNeedlessWrite(t *testing.T) {
 			live := test.release.storedCRD(t, test.plural)
 			desired := test.release.desiredCRD(t, live.Name)
 			decision := plan.Decide(desired, plan.Observation{Live: live})
-			if test.action != plan.NoOp && decision.Action == plan.Mark {
-				// A source that has not been applied gets its direction noted, once.
+			if test.state != v1alpha1.StateCurrent && (decision.Action == plan.Mark || decision.Action == plan.Record) {
+				// A CRD that is not its source gets the direction noted, once, and what it keeps.
 				assert.Equal(t, live.Spec, decision.Write.Spec)
 				decision = plan.Decide(desired, plan.Observation{Live: decision.Write})
 			}
@@ -95,8 +95,13 @@ func TestStoredFenceIsFinishedOrLifted(t *testing.T) {
 		t.Run(string(r), func(t *testing.T) {
 			live := r.storedCRD(t, "fenceds")
 			desired := r.desiredCRD(t, live.Name)
-			inspected := plan.Progress{Inspected: plan.Inspected{Done: true, Settled: true}}
-			finish := plan.Decide(desired, plan.Observation{Live: live, Progress: inspected})
+			seen := plan.Observation{Live: live, Release: plan.Alone}
+			seen.Inspections, seen.DryRuns = map[string]plan.Inspected{"": {Done: true, Settled: true}}, map[string]bool{"": true}
+			finish := plan.Decide(desired, seen)
+			if finish.Action == plan.Record {
+				seen.Live = finish.Write
+				finish = plan.Decide(desired, seen)
+			}
 			require.Equal(t, plan.Contract, finish.Action, "the fence that stands is not put up again")
 			assert.Empty(t, compat.Compare(&finish.Write.Spec, desired.Source.Spec()).Findings)
 

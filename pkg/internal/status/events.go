@@ -38,7 +38,9 @@ func Events(last, next v1alpha1.CRDPolicyStatus) []Event {
 			events = append(events, Event{true, ReasonRecreated, entry.Name,
 				entry.Name + " was deleted and has been created again. Its objects are gone; restore them from a backup."})
 		}
-		if entry.State != v1alpha1.StatePending && (entry.State != was.State || entry.Reason != was.Reason) {
+		if entry.Reason == v1alpha1.ReasonOldValuesRemain && entry.Reason != was.Reason {
+			events = append(events, CheckObjectsEvent(entry.Name, entry.Message))
+		} else if entry.State != v1alpha1.StatePending && (entry.State != was.State || entry.Reason != was.Reason) {
 			events = append(events, Event{entry.Degraded || !entry.Ready && !entry.Optional, string(entry.State), entry.Name,
 				strings.TrimSpace(fmt.Sprintf("%s is %s. %s", entry.Name, entry.State, entry.Message))})
 		}
@@ -104,4 +106,9 @@ func VersionInUseEvent(crd, note string) Event {
 // PreventedEvent tells of another writer's update that the webhook kept from narrowing a CRD.
 func PreventedEvent(crd, writer, kept string) Event {
 	return Event{Warning: true, Reason: "NarrowingPrevented", CRD: crd, Message: fmt.Sprintf("%q wrote %s, and crd-manager kept %s.", writer, crd, kept)}
+}
+
+// CheckObjectsEvent tells what an update that has gone through leaves to a person.
+func CheckObjectsEvent(crd, message string) Event {
+	return Event{true, "CheckObjects", crd, prose.Clip(crd+": "+message, maxText)}
 }

@@ -29,6 +29,10 @@ func ids(findings []compat.Finding) (ids []string) {
 	return ids
 }
 
+func either(old, next string) string {
+	return ", allOf: [{anyOf: [{" + old + "}, {" + next + "}, {enum: ['(crd-manager allows what either release does, until the update is through)']}]}]"
+}
+
 func TestSchemaKeywords(t *testing.T) {
 	const (
 		text, whole = "type: string", "type: integer"
@@ -66,10 +70,11 @@ func TestSchemaKeywords(t *testing.T) {
 		{"enum dropped", text + ", enum: [a]", text, "", goal},
 		{"maximum lowered", whole + ", maximum: 5", whole + ", maximum: 4", "BoundTightened:spec.f", live},
 		{"maximum made exclusive", whole + ", maximum: 5", whole + ", maximum: 5, exclusiveMaximum: true", "BoundTightened:spec.f", live},
-		{"range shifted", whole + ", minimum: 1, maximum: 5", whole + ", minimum: 2, maximum: 6", "BoundTightened:spec.f", whole + ", minimum: 1, maximum: 6"},
+		{"range shifted", whole + ", minimum: 1, maximum: 5", whole + ", minimum: 2, maximum: 6", "BoundTightened:spec.f",
+			whole + ", minimum: 1, maximum: 6" + either("minimum: 1, maximum: 5", "minimum: 2, maximum: 6")},
 		{"zero minimum length", text, text + ", minLength: 0", "", goal},
 		{"minimum items", list, list + ", minItems: 1", "BoundTightened:spec.f", live},
-		{"multiple changed", whole + ", multipleOf: 2", whole + ", multipleOf: 3", "BoundTightened:spec.f", whole},
+		{"multiple changed", whole + ", multipleOf: 2", whole + ", multipleOf: 3", "BoundTightened:spec.f", whole + either("multipleOf: 2", "multipleOf: 3")},
 		{"pattern added", text, text + ", pattern: a", "PatternChanged:spec.f", live},
 		{"pattern changed", text + ", pattern: ^a", text + ", pattern: ^b", "PatternChanged:spec.f", text + ", pattern: '(?:^a)|(?:^b)'"},
 		{"format added", text, text + ", format: date", "FormatChanged:spec.f", live},
@@ -88,9 +93,14 @@ func TestSchemaKeywords(t *testing.T) {
 		{"unknown fields pruned", free, "type: object", "UnknownFieldsPruned:spec.f", live},
 		{"unknown fields kept", "type: object", free, "", goal},
 		{"rule added", text, text + ruled, "RuleAdded:spec.f", live},
+		{"rule changed", text + ruled, text + ", x-kubernetes-validations: [{rule: 'size(self) > 1', message: short}]", "RuleAdded:spec.f",
+			text + `, x-kubernetes-validations: [{rule: "(\nself == self\n) || (\nsize(self) > 1\n)", message: "failed rule: self == self; or else: short"}]`},
+		{"rule replaced by a bound", text + ruled, text + ", maxLength: 3", "BoundTightened:spec.f", live},
+		{"bound replaced by a rule", text + ", maxLength: 3", text + ruled, "RuleAdded:spec.f", live},
 		{"rule dropped", text + ruled, text, "", goal},
 		{"rule reworded", text + ruled, text + ", x-kubernetes-validations: [{rule: 'self == self', message: m}]", "", goal},
-		{"oneOf changed", withAB + ", oneOf: [{required: [a]}]", withAB + ", oneOf: [{required: [b]}]", "SchemaChanged:spec.f", withAB},
+		{"oneOf changed", withAB + ", oneOf: [{required: [a]}]", withAB + ", oneOf: [{required: [b]}]", "SchemaChanged:spec.f",
+			withAB + either("oneOf: [{required: [a]}]", "oneOf: [{required: [b]}]")},
 		{"allOf added", text, text + ", allOf: [{minLength: 1}]", "SchemaChanged:spec.f", live},
 		{"not dropped", text + ", not: {enum: [a]}", text, "", goal},
 		{"unclassified", list, list + ", uniqueItems: true", "SchemaChanged:spec.f", live},

@@ -45,8 +45,8 @@ func TestGraft(t *testing.T) {
 	}
 }
 
-func TestWithoutNewRules(t *testing.T) {
-	const old, both = "x-kubernetes-validations: [{rule: 'true'}]", "x-kubernetes-validations: [{rule: 'true'}, {rule: 'self == self'}]"
-	got := compat.WithoutNewRules(v1("a: {type: string, "+old+"}"), v1("a: {type: string, "+both+"}, b: {type: string, "+old+"}"), false)
-	assert.Equal(t, v1("a: {type: string, "+old+"},"+fieldB), got)
+func TestWithoutRulesOnNewFields(t *testing.T) {
+	const rule = "x-kubernetes-validations: [{rule: 'true'}]"
+	got := compat.WithoutRulesOnNewFields(v1("a: {type: string}"), v1("a: {type: string, "+rule+"}, b: {type: string, "+rule+"}"))
+	assert.Equal(t, v1("a: {type: string, "+rule+"},"+fieldB), got)
 }

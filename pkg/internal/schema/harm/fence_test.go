@@ -57,26 +57,3 @@ func TestFenceRefusesWhatWouldBeLost(t *testing.T) {
 		})
 	}
 }
-
-func TestGetsPastFence(t *testing.T) {
-	for _, test := range []struct {
-		name string
-		update
-		want bool
-	}{
-		{"removed field", update{live: v1(size + colour), desired: v1(size)}, false},
-		{"in a list", update{live: field(listOf(withAB)), desired: field(listOf(withA))}, false},
-		{"retyped field", update{live: field("type: string"), desired: field("type: object")}, false},
-		{"a bound", update{live: field(whole), desired: field(whole + ", maximum: 5")}, false},
-		{"undeclared fields", update{live: field(free), desired: field("type: object")}, true},
-		{"whose loss is accepted", update{live: field(free), desired: field("type: object"), accept: []string{"UnknownFieldsPruned:spec.f"}}, false},
-		{"beside a removed field", update{live: v1(colour + "f: {" + free + "}"), desired: field("type: object")}, true},
-		{"a null", update{live: field(whole + ", nullable: true"), desired: field(whole)}, true},
-		{"a null in a removed field", update{live: v1(size + "f: {type: string, nullable: true}"), desired: v1(size)}, true},
-	} {
-		t.Run(test.name, func(t *testing.T) {
-			_, fenced := judge(t, test.update)
-			assert.Equal(t, test.want, test.change(t).GetsPastFence(false, fenced))
-		})
-	}
-}
