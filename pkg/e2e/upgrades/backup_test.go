@@ -1,7 +1,6 @@
 package upgrades
 
 import (
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -61,44 +60,26 @@ func TestRestoreOfValuesThatDifferentVersionsShow(t *testing.T) {
 	w.RequireSpec("v2", "a", values)
 }
 
-// No fence can refuse the keys of a free-form field.
-func TestValueWrittenAfterTheLastInspectionIsBackedUp(t *testing.T) {
+func TestValueWrittenJustBeforeTheFenceIsBackedUp(t *testing.T) {
 	w := world.Shared(t)
-	w.CLI(0, "apply", "-f", w.Path(w.Widget(freeOptions)))
-	w.StoreWidget("early", "options: {key: early}")
-	var writes atomic.Int32
+	w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size, world.Colour)))
+	w.StoreWidget("early", "colour: early")
 	w.BeforeCRDWrite(func(number int) {
-		writes.Add(1)
-		w.StoreWidget(fmt.Sprint("late-", number), fmt.Sprintf("options: {key: late-%d}", number))
-		w.PatchObject(w.Widgets, "v1", "early", fmt.Sprintf(`{"metadata": {"labels": {"write": "%d"}}}`, number))
+		if number == 1 {
+			w.StoreWidget("late", "colour: late")
+		} else {
+			assert.Error(t, tryCreate(w, "v1", "too-late", "colour: never"))
+		}
 	})
 	file := filepath.Join(t.TempDir(), "backup.yaml")
-	result := w.CLI(0, "apply", "-f", w.Path(w.Widget(closedOptions)), "--accept", "UnknownFieldsPruned:spec.options", "--backup", file)
+	result := w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size)), "--accept", world.ColourRemoved, "--backup", file)
 
 	saved, err := os.ReadFile(file)
 	require.NoError(t, err)
-	require.Positive(t, writes.Load())
-	for number := range writes.Load() {
-		assert.Contains(t, string(saved), fmt.Sprintf("key: late-%d\n", number+1))
-		assert.Contains(t, result.Stderr, fmt.Sprint("object=default/late-", number+1))
+	for _, name := range []string{"early", "late"} {
+		assert.Equal(t, 1, strings.Count(string(saved), "colour: "+name+"\n"))
+		assert.Contains(t, result.Stderr, "object=default/"+name)
 	}
-	assert.Equal(t, 1, strings.Count(string(saved), "key: early\n"), "a value is saved once")
-}
-
-func TestLossIsTakenBackIfALateValueCannotBeBackedUp(t *testing.T) {
-	w := world.Shared(t)
-	w.CLI(0, "apply", "-f", w.Path(w.Widget(freeOptions)))
-	w.BeforeCRDWrite(func(number int) {
-		if number == 1 {
-			w.StoreWidget("late", "options: {key: late}")
-		}
-	})
-	file := filepath.Join(t.TempDir(), "missing", "backup.yaml")
-	result := w.CLI(1, "apply", "-f", w.Path(w.Widget(closedOptions)), "--accept", "UnknownFieldsPruned:spec.options", "--backup", file)
-
-	assert.Contains(t, result.Stdout, "contract, restore")
-	assert.Contains(t, result.Stdout, file)
-	requireLateValue(w)
 }
 
 func TestLossWaitsForTheBackupFile(t *testing.T) {

@@ -33,8 +33,8 @@ func TestBlockedUntilMended(t *testing.T) {
 	for _, finding := range entry.Findings {
 		harmed[finding.ID] = finding.Objects
 	}
-	assert.Equal(t, map[string][]string{"BoundTightened:spec.size": {"default/big"}, "PatternChanged:spec.mode": {"default/moded"}}, harmed)
-	assert.False(t, w.Has(w.Widgets, "spec.dead"))
+	assert.Equal(t, map[string][]string{"BoundTightened:spec.size": {"default/big"}, "PatternChanged:spec.mode": {"default/moded"}, "FieldRemoved:spec.dead": nil}, harmed)
+	assert.Equal(t, []v1alpha1.Kept{{ID: "FieldRemoved:spec.dead", Reason: v1alpha1.KeptReleaseHeld}}, entry.Kept)
 	assert.NotContains(t, fixture.YAML(entry), "secret", "findings never hold values")
 
 	w.PatchObject(w.Widgets, "v1", "big", `{"spec": {"size": 10}}`)

@@ -83,7 +83,7 @@ func TestAssumeNewerLiftsDirectionAndNotHarm(t *testing.T) {
 	assert.NotContains(t, output, "=FieldRemoved:spec.shape")
 
 	assert.Equal(t, "Blocked", w.Printed(1, "apply", "-f", source, "--assume-newer")[0].State)
-	assert.False(t, w.Has(w.Widgets, "spec.shape"), "a finding holds only itself")
+	assert.True(t, w.Has(w.Widgets, "spec.shape"), "nothing is removed while a finding is held")
 	labelAtEveryVersion(w, "a")
 	w.RequireSpec("v1", "a", "size: 1, colour: red")
 

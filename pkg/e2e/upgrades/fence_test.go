@@ -200,7 +200,10 @@ func TestFenceDoesNotQueueBehindMigrations(t *testing.T) {
 		}
 	})
 
-	release("v2", w.Widget(world.Size))
-	w.Eventually(func(c *assert.CollectT) { assert.False(c, w.Has(w.Widgets, "spec.colour")) })
+	retyped := w.Widget(world.Size, "colour: {type: integer}")
+	release("v2", retyped)
+	w.Eventually(func(c *assert.CollectT) {
+		assert.Equal(c, fixture.Stored(retyped).Versions, w.CRD(w.Widgets).Spec.Versions)
+	})
 	w.RequireSpec("v1", "a", "size: 1")
 }

@@ -66,6 +66,7 @@ func TestHarmlessChangeGoesThrough(t *testing.T) {
 			for _, command := range []string{"plan", "apply"} {
 				require.Equal(t, "Current", w.Printed(0, command, "-f", w.Path(source), "--adopt", "IfUnclaimed", "--assume-newer")[0].State, command)
 			}
+			w.CLI(0, "apply", "-f", w.Path(source), "--accept", "UnknownFieldsPruned:.") // what was free-form stays so until then
 			requireSourceIsLive(w, source)
 			w.RequireSpec(compat.ServedVersions(&source.Spec)[0], "a", test.spec)
 		})
@@ -102,7 +103,7 @@ func TestChangedDefaultIsPinned(t *testing.T) {
 
 func TestFindingHoldsOnlyItself(t *testing.T) {
 	t.Parallel()
-	const small = "size: {type: integer, maximum: 10}"
+	const small, shapeRemoved = "size: {type: integer, maximum: 10}", "FieldRemoved:spec.shape"
 	ruled := func(rule, properties string) compat.Version {
 		return versionWithSpec("v1", fmt.Sprintf("{type: object, x-kubernetes-validations: [{rule: %q}], properties: {%s}}", rule, properties))
 	}
@@ -110,11 +111,12 @@ func TestFindingHoldsOnlyItself(t *testing.T) {
 		after compat.Version
 		left  []string
 	}{
-		"a field stays, and a bound applies": {fixture.Version("v1", small), []string{"FieldRemoved:spec.colour"}},
-		"a rule that needs the held type waits with it": {
-			ruled("!has(self.colour) || self.colour > 0", small+", colour: {type: integer}"), []string{"RuleAdded:spec", "TypeChanged:spec.colour"}},
+		"a field stays, and a bound applies": {fixture.Version("v1", small), []string{world.ColourRemoved, shapeRemoved}},
+		"a rule that needs the held bound waits with it": {
+			ruled("self.colour.split('').all(a, self.colour.split('').all(b, a <= b || a > b))", small+", colour: {type: string, maxLength: 2}"),
+			[]string{"RuleAdded:spec", "BoundTightened:spec.colour", shapeRemoved}},
 		"a bound that the held field would break waits too": {
-			versionWithSpec("v1", "{type: object, maxProperties: 1, properties: {"+small+"}}"), []string{"BoundTightened:spec", "FieldRemoved:spec.colour"}},
+			versionWithSpec("v1", "{type: object, maxProperties: 1, properties: {"+small+"}}"), []string{"BoundTightened:spec", world.ColourRemoved, shapeRemoved}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := world.Shared(t)

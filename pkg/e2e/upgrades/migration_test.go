@@ -58,18 +58,14 @@ func TestRivalNarrowsDuringARewrite(t *testing.T) {
 	}
 }
 
-func TestRivalHidesAValueThatTheSourceCannotBringBack(t *testing.T) {
+func TestRivalHidesAValueThatOnlyAKeptVersionHas(t *testing.T) {
 	w := world.Shared(t)
 	w.CLI(0, "apply", "-f", w.Path(w.At("v1", world.Size, world.Colour)))
 	w.StoreWidget("a", "size: 1, colour: red")
 	next := w.Path(w.At("v2", world.Size))
 	w.CLI(1, "apply", "-f", next)
-	wide := w.CRD(w.Widgets)
 	w.NarrowSchema()
-	for range 2 {
-		assert.Contains(t, w.CLI(1, "apply", "-f", next).Stdout, "Another writer removed fields")
-	}
-	w.Overwrite("person", wide)
+	assert.Contains(t, w.CLI(1, "apply", "-f", next).Stdout, "puts back what was kept of spec.colour")
 	w.AwaitSpec(w.Widgets, "v1", "a", "size: 1, colour: red")
 	w.PatchObject(w.Widgets, "v1", "a", `{"spec": {"colour": null}}`)
 	w.CLI(0, "apply", "-f", next)
@@ -179,4 +175,17 @@ func TestVersionThatWasNeverStoredLeavesManagedFields(t *testing.T) {
 		assert.NoError(c, w.ServerSideApply(w.Ctx, "gitops", "v2", "o-0", "colour: blue"))
 	})
 	assert.Equal(t, w.Name+".example.com/v2", w.List("v2")[0].GetManagedFields()[0].APIVersion)
+}
+
+func TestRivalHidesAValueThatTheSourceCannotBringBack(t *testing.T) {
+	w := world.Shared(t)
+	w.CLI(0, "apply", "-f", w.Path(w.At("v1", world.Size, world.Colour)))
+	w.StoreWidget("a", "size: 1, colour: red")
+	w.NarrowSchema()
+	next := w.Path(w.At("v2", world.Size))
+	for range 2 {
+		assert.Contains(t, w.CLI(1, "apply", "-f", next).Stdout, "Another writer removed fields")
+	}
+	w.CLI(0, "apply", "-f", w.Path(w.At("v1", world.Size, world.Colour)))
+	w.AwaitSpec(w.Widgets, "v1", "a", "size: 1, colour: red")
 }

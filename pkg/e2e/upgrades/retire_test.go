@@ -177,7 +177,7 @@ func TestVersionStaysUntilItsReleaseIsReady(t *testing.T) {
 	entry := w.Await(w.Widgets, v1alpha1.StateBlocked, v1alpha1.ReasonReleaseNotReady)
 	assert.True(t, entry.Ready)
 	assert.Contains(t, entry.Message, gadgets)
-	assert.Equal(t, []string{"v2"}, w.CRD(w.Widgets).Status.StoredVersions, "the objects do not wait")
+	assert.Equal(t, []string{"v1"}, w.CRD(w.Widgets).Status.StoredVersions, "storage moves at the Switch")
 	w.StoreWidget("by-the-old-operator", "size: 2, shape: round")
 
 	w.PatchObject(gadgets, "v1", "g", `{"spec": {"colour": null}}`)

@@ -50,7 +50,7 @@ func TestOldTypeStaysWhereRemovingItWouldLoseAnotherValue(t *testing.T) {
 				trimByHand(w, "v2")
 			}
 			source := w.Path(fixture.New(w.Widgets, v("v1", world.Colour+","+shapeAsNumber), v("v2", shapeAsNumber)))
-			assert.Contains(t, w.CLI(0, "apply", "-f", source, "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").Stdout, "values of the old type stay")
+			assert.Contains(t, w.CLI(1, "apply", "-f", source, "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").Stdout, "values of the old type stay")
 			w.RequireSpec("v1", "a", "colour: red, shape: round")
 		})
 	}
@@ -77,7 +77,7 @@ func TestOldTypeThatAWebhookPutsBackIsTold(t *testing.T) {
 	w.WidgetWebhook("Mutating", "UPDATE", 1, func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
 		return world.Patched(`[{"op": "add", "path": "/spec/shape", "value": "round"}]`)
 	})
-	told := w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size, shapeAsNumber)), "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").Stdout
+	told := w.CLI(1, "apply", "-f", w.Path(w.Widget(world.Size, shapeAsNumber)), "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").Stdout
 	w.RequireSpec("v1", "a", "size: 1, shape: round")
 	assert.Regexp(t, "values of the old type stay.*default/a.*puts the value back", told)
 }
@@ -101,7 +101,7 @@ func TestWebhookThatDropsAPlainStatusOnlyInRealWritesHarmsOneObject(t *testing.T
 		}
 		return world.Patched(`[{"op": "remove", "path": "/status/colour"}]`)
 	})
-	told := w.CLI(0, "apply", "-f", w.Path(at(world.Colour, shapeAsNumber)), "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").Stdout
+	told := w.CLI(1, "apply", "-f", w.Path(at(world.Colour, shapeAsNumber)), "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").Stdout
 	assert.Contains(t, told, "has done so to this object")
 	for _, object := range w.List("v1")[1:] {
 		assert.Equal(t, map[string]any{"colour": "red"}, object.Object["status"], object.GetName())
@@ -159,7 +159,7 @@ func TestOldTypeStaysWhereAWebhookWouldDropAnotherValue(t *testing.T) {
 
 			manager := w.Manager()
 			w.Release(fmt.Sprintf(`{name: %s, adopt: IfUnclaimed, accept: ["TypeChanged:%s.shape"]}`, w.Widgets, part), at(world.Colour+","+shapeAsNumber))
-			w.Await(w.Widgets, v1alpha1.StateCurrent)
+			w.Await(w.Widgets, v1alpha1.StateBlocked, v1alpha1.ReasonOldValuesRemain)
 			require.Equal(t, fixture.Content("{colour: red, shape: round}"), w.List("v1")[0].Object[part])
 			w.AwaitOutput(manager, "values of the old type stay")
 			assert.Contains(t, manager.Output(), "drops or changes "+part+".colour")

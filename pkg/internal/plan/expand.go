@@ -65,7 +65,10 @@ func (u update) expand(union *compat.Spec) *compat.Spec {
 		return spec
 	}
 	spec = u.keepHeldValues(spec)
-	if !compat.HasWebhook(spec) && !compat.Equal(spec, u.Desired) {
+	// An update that needs no objects switches as soon as its release can, and has no meantime to provide for.
+	pending := u.Change
+	pending.Live = spec
+	if !compat.HasWebhook(spec) && !compat.Equal(spec, u.Desired) && (u.isBackward() || pending.NeedsInspection()) {
 		spec = u.carrySource(spec)
 	}
 	return spec

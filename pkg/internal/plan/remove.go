@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -79,9 +80,10 @@ func (u update) urgentFindings() sets.Set[string] {
 			return u.findingIDs(func(compat.Finding) bool { return true }).Difference(u.held)
 		}
 	}
-	// An operator that ensures its own CRDs makes no later run which would see the old webhook go.
+	// Nothing would see the old webhook go if it converts no served version, or if an operator ensures its own CRDs.
 	retiresWebhook := compat.HasWebhook(u.Live) && !compat.HasWebhook(u.Desired)
-	if u.inspected().WebhookHasGone || retiresWebhook && u.crd.Origin == FromGo {
+	isUnwatched := retiresWebhook && (len(compat.ServedVersions(u.Live)) == 1 || u.crd.Origin == FromGo)
+	if u.inspected().WebhookHasGone || isUnwatched || slices.ContainsFunc(u.DroppedVersions(), u.IsRetired) {
 		urgent = urgent.Union(u.moveIDs())
 	}
 	return urgent.Difference(u.held)

@@ -41,9 +41,10 @@ func (u update) step(stage rounds) Decision {
 // now, so moving and rewriting objects comes first, and loses nothing.
 func (u update) nextStep() Decision {
 	u.record.SwitchedAt = cmp.Or(u.switchesAt, u.record.SwitchedAt)
-	storage, dropped := compat.StorageVersion(u.Desired), u.DroppedVersions()
+	storage := compat.StorageVersion(u.Desired)
 	rewriting := func(action Action, message string) Decision {
 		status := u.status.with(v1alpha1.StateMigrating, v1alpha1.ReasonRewritingObjects, message)
+		dropped := slices.Concat(u.DroppedVersions(), u.versionsThatFailApply())
 		return Decision{Action: action, Part: u.part, Rewrite: Rewrite{Dropped: dropped}, Status: status}
 	}
 	switch retired := u.desiredWithDropped(); {

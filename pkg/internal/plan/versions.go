@@ -60,7 +60,7 @@ func storesAtUnknownVersion(desired Desired, observed Observation) bool {
 // fails on an object that has that field, for as long as its managedFields name such a version.
 func (u update) versionsThatFailApply() (names []string) {
 	for _, version := range u.Live.Versions {
-		lacking := fieldpath.Lacking(compat.RootSchema(u.Live, version.Name), compat.RootSchema(u.Live, compat.StorageVersion(u.Live)))
+		lacking := fieldpath.Lacking(compat.Carried.RemovedFrom(compat.RootSchema(u.Live, version.Name)), compat.RootSchema(u.Live, compat.StorageVersion(u.Live)))
 		if len(lacking) > 0 && !compat.HasWebhook(u.Live) {
 			names = append(names, version.Name)
 		}

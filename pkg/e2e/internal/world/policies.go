@@ -144,3 +144,15 @@ func (w *World) AwaitSourceFailure(cause string) v1alpha1.CRDPolicyStatus {
 }
 
 const AdoptAlways = `{name: "*", adopt: Always}`
+
+// AwaitRest waits until this world's policy has come to rest on the CRD as it is now.
+func (w *World) AwaitRest(crd string) v1alpha1.CRDStatus {
+	w.T.Helper()
+	return w.AwaitPolicy(w.Name, func(c *assert.CollectT, status v1alpha1.CRDPolicyStatus) {
+		entry := status.ByName()[crd]
+		live, err := w.CRDMetadata(crd)
+		require.NoError(c, err)
+		require.Equal(c, [2]string{string(live.UID), fmt.Sprint(live.Generation)}, [2]string{string(entry.UID), fmt.Sprint(entry.Generation)})
+		require.NotContains(c, []string{v1alpha1.ReasonWriting, v1alpha1.ReasonInspecting}, entry.Reason)
+	}).ByName()[crd]
+}

@@ -58,7 +58,8 @@ func (c Change) DroppedVersions() (dropped []string) {
 	return dropped
 }
 
-func (c Change) isRetired(version string) bool {
+// IsRetired reports whether we have stopped serving a version, and are about to remove it.
+func (c Change) IsRetired(version string) bool {
 	found := compat.FindVersion(c.Live, version)
 	return !found.Served && found.DeprecationWarning != nil && *found.DeprecationWarning == RetiredSign
 }
@@ -81,7 +82,7 @@ func (c Change) NeedsMigration() bool {
 	case c.Rewrite:
 		return true
 	case len(dropped) > 0:
-		return slices.ContainsFunc(dropped, func(version string) bool { return !c.isRetired(version) || slices.Contains(c.Holders(), version) })
+		return slices.ContainsFunc(dropped, func(version string) bool { return !c.IsRetired(version) || slices.Contains(c.Holders(), version) })
 	case c.retiresWebhook():
 		return len(c.Live.Versions) > 1
 	}
@@ -142,7 +143,7 @@ func (c Change) VersionsToServe() []string {
 		switch {
 		case !slices.Contains(visible, name) && wanted != nil && wanted.Storage && c.NeedsMigration():
 			return false // objects are rewritten through it
-		case slices.Contains(visible, name) || c.isRetired(name) || !isHolder && (wanted != nil || compat.HasWebhook(c.Live)):
+		case slices.Contains(visible, name) || c.IsRetired(name) || !isHolder && (wanted != nil || compat.HasWebhook(c.Live)):
 			return true
 		case wanted != nil && !c.NeedsMigration() && len(compat.CompareSchemas(c.liveSchema(name), compat.RootSchema(c.Desired, name))) == 0:
 			return true // nothing happens to what it holds

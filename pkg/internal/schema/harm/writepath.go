@@ -60,7 +60,7 @@ func (c Change) storagePaths() (paths []writePath) {
 	from := []string{compat.StorageVersion(c.Live)}
 	going := slices.DeleteFunc(compat.VersionNames(c.Live), func(name string) bool {
 		wanted := compat.FindVersion(c.Desired, name)
-		wasWritten := slices.Contains(c.Holders(), name) || slices.Contains(c.FormerStorage, name) && !c.isRetired(name)
+		wasWritten := slices.Contains(c.Holders(), name) || slices.Contains(c.FormerStorage, name) && !c.IsRetired(name)
 		return !wasWritten || wanted != nil && (wanted.Served || !compat.FindVersion(c.Live, name).Served)
 	})
 	switch {
