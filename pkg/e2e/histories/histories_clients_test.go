@@ -32,24 +32,26 @@ const (
 
 // objectClient writes through one version of one API server, and tells the ledger.
 type objectClient struct {
-	*historyRun
+	*kindRun
 	dice    dice
 	version crdVersion
 	lags    bool
 	// Either the body or admission takes this long.
 	bodyDelay, admissionDelay time.Duration
-	// avoids are the values that it does not write.
+	// avoids, if set, are the values that it does not write.
 	avoids func(ledgerValue) bool
+	// update, if set, is told what each write sent.
+	update *crdUpdate
 }
 
-func (h *historyRun) at(server dynamic.Interface, version string) dynamic.ResourceInterface {
-	return server.Resource(world.ResourceOf(h.script.name, version)).Namespace(metav1.NamespaceDefault)
+func (k *kindRun) at(server dynamic.Interface, version string) dynamic.ResourceInterface {
+	return server.Resource(world.ResourceOf(k.script.name, version)).Namespace(metav1.NamespaceDefault)
 }
 
 // shownBy returns an object's spec and status, with the paths that all its versions have in common.
-func (h *historyRun) shownBy(object *unstructured.Unstructured) shown {
+func (k *kindRun) shownBy(object *unstructured.Unstructured) shown {
 	response := shown{version: object.GroupVersionKind().Version, content: map[string]any{}}
-	for field, path := range map[string]valuePath{"spec": h.specPath(object), "status": {"status"}} {
+	for field, path := range map[string]valuePath{"spec": k.specPath(object), "status": {"status"}} {
 		if value, found := path.find(object.Object); found {
 			response.content[field] = value
 		}
@@ -57,8 +59,8 @@ func (h *historyRun) shownBy(object *unstructured.Unstructured) shown {
 	return response
 }
 
-func (h *historyRun) specPath(object *unstructured.Unstructured) valuePath {
-	if h.script.converted {
+func (k *kindRun) specPath(object *unstructured.Unstructured) valuePath {
+	if k.script.converted {
 		return valuePath{"spec", object.GroupVersionKind().Version}
 	}
 	return valuePath{"spec"}
@@ -75,7 +77,7 @@ func (c objectClient) resource() dynamic.ResourceInterface {
 func (c objectClient) fill(object *unstructured.Unstructured, field string) {
 	node := c.version.Schema.OpenAPIV3Schema.Properties[field]
 	value := without(valuePath{field}, c.dice.Value(&node), func(path valuePath, value any) bool {
-		return c.avoids(ledgerValue{path: path, value: value, version: c.version.Name})
+		return c.avoids != nil && c.avoids(ledgerValue{path: path, value: value, version: c.version.Name})
 	})
 	if field == "spec" && c.script.converted {
 		value = map[string]any{c.version.Name: value}
@@ -83,11 +85,16 @@ func (c objectClient) fill(object *unstructured.Unstructured, field string) {
 	object.Object[field] = value
 }
 
-func (c objectClient) create(name string) bool {
+func (c objectClient) newObject(name string) *unstructured.Unstructured {
 	object := fixture.Object(c.script.name, c.version.Name, name, "")
 	c.fill(object, "spec")
 	c.fill(object, "status")
-	return c.write(name, "spec", func(ctx context.Context, manager string) (*unstructured.Unstructured, error) {
+	return object
+}
+
+func (c objectClient) create(name string) bool {
+	object := c.newObject(name)
+	return c.write(object, "spec", func(ctx context.Context, manager string) (*unstructured.Unstructured, error) {
 		return c.resource().Create(ctx, object, metav1.CreateOptions{FieldManager: manager})
 	})
 }
@@ -111,13 +118,15 @@ func (c objectClient) edit(name, replaced string) {
 	if replaced == "status" && c.version.Subresources != nil {
 		subresources = []string{"status"}
 	}
-	c.write(name, replaced, func(ctx context.Context, manager string) (*unstructured.Unstructured, error) {
+	c.write(object, replaced, func(ctx context.Context, manager string) (*unstructured.Unstructured, error) {
 		return c.resource().Update(ctx, object, metav1.UpdateOptions{FieldManager: manager}, subresources...)
 	})
 }
 
-func (c objectClient) write(name, replaced string, send func(ctx context.Context, manager string) (*unstructured.Unstructured, error)) bool {
-	ctx, manager, began := c.Ctx, "client", time.Now()
+type sendFunc func(ctx context.Context, manager string) (*unstructured.Unstructured, error)
+
+func (c objectClient) write(object *unstructured.Unstructured, replaced string, send sendFunc) bool {
+	name, ctx, manager, began := object.GetName(), c.Ctx, "client", time.Now()
 	if c.bodyDelay > 0 {
 		ctx = withSlowBody(ctx, c.bodyDelay)
 	}
@@ -130,8 +139,11 @@ func (c objectClient) write(name, replaced string, send func(ctx context.Context
 	case err == nil:
 		seen := c.shownBy(response)
 		c.ledger.wrote(name, replaced, seen)
-		c.note("%s written at %s (replacing %q, lagging %t, took %s): %s",
-			name, c.version.Name, replaced, c.lags, time.Since(began).Round(100*time.Millisecond), compactJSON(seen.content))
+		if c.update != nil && replaced == "spec" {
+			c.update.wrote(clientWrite{field: replaced, sent: c.shownBy(object), stored: seen})
+		}
+		c.note("%s %s written at %s (replacing %q, lagging %t, took %s): %s",
+			object.GetKind(), name, c.version.Name, replaced, c.lags, time.Since(began).Round(100*time.Millisecond), compactJSON(seen.content))
 		c.servers.count(sawWrite)
 		if c.lags {
 			c.servers.count(sawLaggingWrite)
@@ -143,27 +155,27 @@ func (c objectClient) write(name, replaced string, send func(ctx context.Context
 	return err == nil
 }
 
-func (h *historyRun) nextName() string {
-	h.created++
-	if h.created%2 == 0 {
-		return fmt.Sprint(idlePrefix, h.created)
+func (k *kindRun) nextName() string {
+	k.created++
+	if k.created%2 == 0 {
+		return fmt.Sprint(idlePrefix, k.created)
 	}
-	return fmt.Sprint("o", h.created)
+	return fmt.Sprint("o", k.created)
 }
 
 func isIdle(name string) bool { return strings.HasPrefix(name, idlePrefix) }
 
 // storeObjects writes a few objects under a release, while nothing else goes on.
-func (h *historyRun) storeObjects(d dice, release, count int) {
+func (k *kindRun) storeObjects(d dice, release, count int) {
 	avoids := func(known ledgerValue) bool {
-		return h.script.tidy && slices.ContainsFunc(h.script.releases[release+1:], func(later scriptedRelease) bool {
+		return k.script.tidy && slices.ContainsFunc(k.script.releases[release+1:], func(later scriptedRelease) bool {
 			return slices.ContainsFunc(later.versions, func(v crdVersion) bool { return !known.path.survives(v, known.value) })
 		})
 	}
 	// Some values break the schema's constraints.
 	for tries := 4 * count; tries > 0 && count > 0; tries-- {
-		client := objectClient{historyRun: h, dice: d.fork(), version: oneOf(d, servedOf(h.script.releases[release].versions)...), avoids: avoids}
-		if name := h.nextName(); client.create(name) {
+		client := objectClient{kindRun: k, dice: d.fork(), version: oneOf(d, servedOf(k.script.releases[release].versions)...), avoids: avoids}
+		if name := k.nextName(); client.create(name) {
 			count--
 			if client.version.Subresources != nil {
 				client.edit(name, "status")
@@ -174,9 +186,9 @@ func (h *historyRun) storeObjects(d dice, release, count int) {
 
 // startClients writes through the versions of this release and those before it, and lists the
 // kind. Stop returns once every request has been answered.
-func (h *historyRun) startClients(d dice, release int, u *crdUpdate) (stop func()) {
+func (k *kindRun) startClients(d dice, release int, u *crdUpdate) (stop func()) {
 	var versions []crdVersion
-	for _, r := range h.script.releases[:release+1] {
+	for _, r := range k.script.releases[:release+1] {
 		versions = append(versions, slices.DeleteFunc(servedOf(r.versions), func(v crdVersion) bool {
 			return !serves(u.before, v.Name) && !serves(u.source, v.Name)
 		})...)
@@ -184,7 +196,7 @@ func (h *historyRun) startClients(d dice, release int, u *crdUpdate) (stop func(
 	// New values that come at once only block the update. Those that come late test the fence.
 	newValuesFrom := time.Now().Add(oneOf[time.Duration](d, 0, 1, 1, 2, 4, 7) * time.Second)
 	lists := d.fork()
-	ctx, cancel := context.WithCancel(h.Ctx)
+	ctx, cancel := context.WithCancel(k.Ctx)
 	var running sync.WaitGroup
 	every := func(pace func() time.Duration, work func()) {
 		running.Go(func() {
@@ -199,13 +211,13 @@ func (h *historyRun) startClients(d dice, release int, u *crdUpdate) (stop func(
 		})
 	}
 	every(func() time.Duration { return time.Duration(d.Int64N(int64(2 * writePace))) }, func() {
-		client := h.anyClient(d.fork(), oneOf(d, versions...), u.isInWindow)
-		names, busy := h.ledger.names(), h.script.releases[release].busy && time.Now().After(newValuesFrom)
+		client := k.anyClient(d.fork(), oneOf(d, versions...), u)
+		names, busy := k.ledger.names(), k.script.releases[release].busy && time.Now().After(newValuesFrom)
 		hasRoom := len(names) < maxObjects
 		names = slices.DeleteFunc(names, isIdle)
 		switch {
 		case busy && hasRoom && d.percent(60):
-			name := h.nextName()
+			name := k.nextName()
 			running.Go(func() { client.create(name) })
 		case len(names) > 0:
 			name, replaced := oneOf(d, names...), ""
@@ -215,18 +227,18 @@ func (h *historyRun) startClients(d dice, release int, u *crdUpdate) (stop func(
 			running.Go(func() { client.edit(name, replaced) })
 		}
 	})
-	every(func() time.Duration { return 3 * time.Second }, func() { h.checkListing(oneOf(lists, versions...).Name) })
+	every(func() time.Duration { return 3 * time.Second }, func() { k.checkListing(oneOf(lists, versions...).Name) })
 	return func() {
 		cancel()
 		running.Wait()
 	}
 }
 
-func (h *historyRun) anyClient(d dice, version crdVersion, avoids func(ledgerValue) bool) objectClient {
-	client := objectClient{historyRun: h, dice: d, version: version, lags: d.percent(50), avoids: avoids}
+func (k *kindRun) anyClient(d dice, version crdVersion, u *crdUpdate) objectClient {
+	client := objectClient{kindRun: k, dice: d, version: version, lags: d.percent(50), update: u}
 	switch delay := time.Duration(d.Int64N(int64(slowestWrite))).Round(time.Millisecond); {
 	case d.percent(60):
-	case h.script.admitted:
+	case k.script.admitted:
 		client.admissionDelay = delay
 	case !client.lags: // nothing tells of a slow body, so with the lag it would be past any wait
 		client.bodyDelay = delay
@@ -235,14 +247,14 @@ func (h *historyRun) anyClient(d dice, version crdVersion, avoids func(ledgerVal
 }
 
 // checkListing is for the time of an update, when a version may be unserved or its cache starting.
-func (h *historyRun) checkListing(version string) {
+func (k *kindRun) checkListing(version string) {
 	var err error
 	for range 3 {
-		if _, err = h.at(h.servers.prompt, version).List(h.Ctx, metav1.ListOptions{}); !isServerFault(err) {
+		if _, err = k.at(k.servers.prompt, version).List(k.Ctx, metav1.ListOptions{}); !isServerFault(err) {
 			return
 		}
 	}
-	h.violate(kindUnreadable, "listing at %s during the update: %v", version, err)
+	k.violate(kindUnreadable, "listing at %s during the update: %v", version, err)
 }
 
 func isServerFault(err error) bool {
@@ -252,35 +264,37 @@ func isServerFault(err error) bool {
 
 // readAll reads each object at each served version. Then it dry-runs a write-back at each, since a
 // real one would hide what the next version does.
-func (h *historyRun) readAll(live *crdSpec) {
+func (k *kindRun) readAll(live *crdSpec) {
 	objects := map[string][]*unstructured.Unstructured{}
+	k.lastRead = nil
 	for _, version := range servedOf(live.Versions) {
-		ctx, cancel := context.WithTimeout(h.Ctx, world.Patience)
-		list, err := h.at(h.servers.prompt, version.Name).List(ctx, metav1.ListOptions{})
+		ctx, cancel := context.WithTimeout(k.Ctx, world.Patience)
+		list, err := k.at(k.servers.prompt, version.Name).List(ctx, metav1.ListOptions{})
 		cancel()
 		if err != nil {
-			h.violate(kindUnreadable, "listing at %s: %v", version.Name, err)
+			k.violate(kindUnreadable, "listing at %s: %v", version.Name, err)
 			return
 		}
 		for _, object := range list.Items {
 			objects[object.GetName()] = append(objects[object.GetName()], &object)
 		}
 	}
-	for _, name := range h.ledger.names() {
+	for _, name := range k.ledger.names() {
 		if objects[name] == nil {
-			h.ledger.read(name, nil)
+			k.ledger.read(name, nil)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(objects)) {
 		var responses []shown
 		for _, object := range objects[name] {
-			responses = append(responses, h.shownBy(object))
+			responses = append(responses, k.shownBy(object))
 		}
-		h.ledger.read(name, responses)
+		k.ledger.read(name, responses)
+		k.lastRead = append(k.lastRead, objects[name]...)
 		for _, object := range objects[name] {
 			options := metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}
-			if response, err := h.at(h.servers.prompt, object.GroupVersionKind().Version).Update(h.Ctx, object, options); err == nil {
-				h.ledger.wouldWrite(name, h.shownBy(response))
+			if response, err := k.at(k.servers.prompt, object.GroupVersionKind().Version).Update(k.Ctx, object, options); err == nil {
+				k.ledger.wouldWrite(name, k.shownBy(response))
 			}
 		}
 	}

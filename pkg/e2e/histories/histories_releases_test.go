@@ -3,6 +3,7 @@ package histories
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
@@ -17,7 +18,7 @@ type (
 
 var versionNames = []string{"v1alpha1", "v1beta1", "v1", "v2", "v3", "v4"}
 
-// script is all that a seed decides before its history runs.
+// script is all that a seed decides of one CRD before its history runs.
 type script struct {
 	name     string
 	releases []scriptedRelease
@@ -39,6 +40,8 @@ type scriptedRelease struct {
 	crd      *fixture.CRD
 	// accept means that the user pastes the accept lines of plan.
 	accept bool
+	// closes means that the user also accepts that free-form nodes are closed.
+	closes bool
 	// busy clients write new values during the update. Others only write back what they read.
 	busy bool
 }
@@ -55,18 +58,22 @@ func (d dice) percent(chance int) bool { return d.IntN(100) < chance }
 func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
 
 // newScript draws releases until isValid takes them, so that a refusal is never the source's fault.
-func newScript(d dice, group string, webhook *apiextv1.CustomResourceConversion, isValid func(*fixture.CRD) bool) *script {
-	s := &script{name: "widgets." + group, converted: d.percent(30), foreign: d.percent(35), tidy: d.percent(45), admitted: d.percent(25)}
-	s.trimmed = s.foreign && d.percent(35)
-	if s.admitted {
-		s.name = admittedPlural + "." + group
-	}
-	for count := 2 + d.IntN(2); len(s.releases) < count; {
-		next := scriptedRelease{versions: s.nextVersions(d), accept: d.percent(55), busy: d.percent(60)}
+func newScript(d dice, name string, rollouts []rollout, webhook *apiextv1.CustomResourceConversion, isValid func(*fixture.CRD) bool) *script {
+	s := &script{name: name, converted: d.percent(25), foreign: d.percent(35), tidy: d.percent(45)}
+	s.trimmed, s.admitted = s.foreign && d.percent(35), strings.HasPrefix(name, admittedPlural)
+	for len(s.releases) < len(rollouts) {
+		next := scriptedRelease{accept: d.percent(50), closes: d.percent(50), busy: d.percent(60)}
 		next.accept = next.accept || s.trimmed // or another tool's version might just stay
-		next.crd = s.definition(next.versions)
+		if rollouts[len(s.releases)].goesBack {
+			earlier := s.releases[len(s.releases)-2]
+			next.versions, next.crd = earlier.versions, earlier.crd
+		} else {
+			next.versions = s.nextVersions(d)
+			next.crd = s.definition(next.versions)
+			next.crd.Labels = rollouts[len(s.releases)].labels
+			next.crd.Spec.Conversion = s.conversion(d, next.versions, webhook, len(s.releases) == len(rollouts)-1)
+		}
 		if s.converted {
-			next.crd.Spec.Conversion = s.conversion(d, next.versions, webhook, len(s.releases) == count-1)
 			// Versions that differ wholly and are not converted have no values in common to keep track of.
 			next.accept = next.accept && (hasWebhook(&next.crd.Spec) || len(next.versions) == 1)
 		}
@@ -81,15 +88,12 @@ func (s *script) nextVersions(d dice) []crdVersion {
 	if len(s.releases) == 0 {
 		return s.firstVersions(d)
 	}
-	if len(s.releases) == 2 && d.percent(12) {
-		return s.releases[0].versions // a rollback
-	}
 	last := crdSpec{Versions: s.releases[len(s.releases)-1].versions}
 	versions := last.DeepCopy().Versions
 	switch {
 	case s.trimmed && len(s.releases) == 1:
 		versions = versions[1:]
-	case d.percent(65):
+	case d.percent(55):
 		versions = d.changeVersions(versions)
 	default:
 		d.changeSchemas(versions)
@@ -106,6 +110,7 @@ func (s *script) firstVersions(d dice) []crdVersion {
 	for range 2 {
 		d.addField(root)
 	}
+	d.Revalidate(root)
 	first := crdVersion{Name: oneOf(d, versionNames[:3]...), Served: true, Storage: true, Schema: &apiextv1.CustomResourceValidation{OpenAPIV3Schema: root}}
 	if d.percent(50) {
 		toggleStatus(&first)
@@ -168,14 +173,14 @@ func (d dice) changeSchemas(versions []crdVersion) {
 func (d dice) changeVersion(version *crdVersion) {
 	root := version.Schema.OpenAPIV3Schema
 	switch roll := d.IntN(100); {
-	case roll < 35:
-		d.editField(root, func(parent *schemaNode, name string) {
-			delete(parent.Properties, name)
-			parent.Required = slices.DeleteFunc(parent.Required, func(required string) bool { return required == name })
-		})
-	case roll < 50:
+	case roll < 26:
+		d.removeField(root)
+	case roll < 36:
 		d.addField(root)
-	case roll < 60:
+	case roll < 48:
+		d.Revalidate(root)
+		d.Revalidate(root)
+	case roll < 62:
 		d.editField(root, func(parent *schemaNode, name string) { parent.Properties[name] = d.field() })
 	case roll < 70:
 		d.changeDefault(root)
@@ -265,6 +270,13 @@ func (d dice) editField(root *schemaNode, edit func(parent *schemaNode, name str
 	})
 }
 
+func (d dice) removeField(root *schemaNode) {
+	d.editField(root, func(parent *schemaNode, name string) {
+		delete(parent.Properties, name)
+		parent.Required = slices.DeleteFunc(parent.Required, func(required string) bool { return required == name })
+	})
+}
+
 func (d dice) addField(root *schemaNode) {
 	d.editOne(root, func(node *schemaNode) (edits []func()) {
 		for _, name := range []string{"a", "b", "c", "d"} {
@@ -320,10 +332,10 @@ func (s *script) definition(versions []crdVersion) *fixture.CRD {
 
 // conversion has the webhook come with the second version. The last release may retire it.
 func (s *script) conversion(d dice, versions []crdVersion, webhook *apiextv1.CustomResourceConversion, isLast bool) *apiextv1.CustomResourceConversion {
+	if !s.converted || len(s.releases) == 0 && len(versions) == 1 {
+		return nil
+	}
 	if len(s.releases) == 0 {
-		if len(versions) == 1 {
-			return nil
-		}
 		return webhook
 	}
 	before := &s.releases[len(s.releases)-1].crd.Spec

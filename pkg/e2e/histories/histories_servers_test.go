@@ -41,8 +41,6 @@ type historyServers struct {
 	prompt, lagging dynamic.Interface
 	canary          *canary
 	conversion      *apiextv1.CustomResourceConversion
-	// hasNewFlags is false of the first release, which has neither --backup nor --assume-newer.
-	hasNewFlags bool
 
 	mutex sync.Mutex
 	tally map[string]int
@@ -59,7 +57,6 @@ func newHistoryServers(w *world.World) *historyServers {
 	require.NoError(w.T, err)
 	s := &historyServers{prompt: slowBodyClient(w.Config), lagging: slowBodyClient(lagging), tally: map[string]int{}}
 	s.canary = startCanary(w, s.prompt, s.lagging)
-	s.hasNewFlags = strings.Contains(w.CLI(0, "apply", "--help").Stdout, "--backup")
 
 	mux := http.NewServeMux()
 	mux.Handle("/convert", reviewHandler(moveSpecs))

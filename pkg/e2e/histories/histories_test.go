@@ -1,16 +1,12 @@
 package histories
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"net/http"
-	"os"
-	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -30,6 +26,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/validate"
 )
 
 const (
@@ -45,8 +42,15 @@ const (
 	sawHeldWrite    = "writes held in admission"
 	sawPrediction   = "predictions checked"
 	sawAcceptedLoss = "values whose loss was accepted"
-	sawNewerSource  = "quiet updates from a newer source that ended "
+	sawNewerSource  = "newer sources that were held, and checked for a cause"
+	sawSource       = "updates that ended equal to their source"
 	sawEnding       = "updates that ended "
+	sawHeldProbe    = "writes of the running release, while the release "
+	sawRefusal      = "values that both releases refuse, under a composed spec"
+	sawKill         = "runs of apply that were killed"
+	sawOverwrite    = "overwrites by another writer"
+	sawRollback     = "rollbacks"
+	sawEndOfWait    = "waits that ended"
 )
 
 // TestHistoriesLoseNoValue takes generated CRDs through their releases with plan and apply, while
@@ -81,7 +85,10 @@ func TestHistoriesLoseNoValue(t *testing.T) {
 
 	t.Logf("%d histories:\n%s", count, fixture.YAML(servers.tally))
 	if count >= 24 {
-		for _, what := range []string{sawLaggingWrite, sawHeldWrite, sawPrediction, sawAcceptedLoss, sawEnding + "Current", sawEnding + "Blocked"} {
+		for _, what := range []string{
+			sawLaggingWrite, sawHeldWrite, sawPrediction, sawAcceptedLoss, sawEnding + "Current", sawEnding + "Blocked", sawRefusal, sawKill,
+			sawSource, sawOverwrite, sawRollback, sawEndOfWait, sawHeldProbe + string(cannotStart), sawHeldProbe + string(isBlocked), sawHeldProbe + string(waits),
+		} {
 			assert.Positive(t, servers.tally[what], "there were no %s, so that went untested", what)
 		}
 	}
@@ -91,7 +98,6 @@ func TestHistoriesLoseNoValue(t *testing.T) {
 func tryHistory(w *world.World, servers *historyServers, seed, attempt int) (isFinal bool) {
 	w.Bundles = w.T.TempDir()
 	h := &historyRun{World: w, servers: servers, seed: seed, began: time.Now(), violations: map[string][]string{}}
-	h.ledger.objects = map[string]map[string]ledgerValue{}
 	isFinal = true
 	defer func() {
 		if isFinal {
@@ -110,16 +116,16 @@ func tryHistory(w *world.World, servers *historyServers, seed, attempt int) (isF
 	return false
 }
 
-// historyRun is one CRD's way through its releases.
+// historyRun is the way of one operator's CRDs through its releases.
 type historyRun struct {
 	*world.World
-	servers *historyServers
-	seed    int
-	began   time.Time
-	script  *script
-	ledger  ledger
-	created int
-	editing sync.Map
+	servers      *historyServers
+	seed         int
+	began        time.Time
+	kinds        []*kindRun
+	rollouts     []rollout
+	assumesNewer bool
+	applies      int
 
 	updateBegan time.Time
 	// lostStoredValue is about a value from before the update, which no lag excuses.
@@ -128,6 +134,17 @@ type historyRun struct {
 	mutex      sync.Mutex
 	journal    []string
 	violations map[string][]string
+}
+
+// kindRun is one CRD's part in that.
+type kindRun struct {
+	*historyRun
+	script  *script
+	ledger  ledger
+	created int
+	editing sync.Map
+	// lastRead has each object at each served version.
+	lastRead []*unstructured.Unstructured
 }
 
 func (h *historyRun) note(format string, args ...any) {
@@ -155,135 +172,88 @@ func (h *historyRun) report() {
 
 func (h *historyRun) run(group string) {
 	d := newDice(uint64(h.seed))
-	h.script = newScript(d.fork(), group, h.servers.conversion, func(crd *fixture.CRD) bool {
+	h.rollouts, h.assumesNewer = newRollouts(d.fork()), d.percent(75)
+	isValid := func(crd *fixture.CRD) bool {
+		if validate.Spec(h.Ctx, &crd.Spec) != nil {
+			return false // only to spare the server
+		}
 		_, err := h.CRDs.Create(h.Ctx, crd, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		require.True(h.T, err == nil || apierrors.IsInvalid(err), "%v", err)
 		return err == nil
-	})
-	defer func() { _ = h.CRDs.Delete(context.Background(), h.script.name, metav1.DeleteOptions{}) }() // it may never have been made
+	}
+	plurals := []string{"widgets", "sprockets", admittedPlural}
+	d.Shuffle(len(plurals), reflect.Swapper(plurals))
+	for _, plural := range plurals[:oneOf(d, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3)] {
+		k := &kindRun{historyRun: h, script: newScript(d.fork(), plural+"."+group, h.rollouts, h.servers.conversion, isValid)}
+		k.ledger.objects = map[string]map[string]ledgerValue{}
+		h.kinds = append(h.kinds, k)
+	}
+	defer func() {
+		for _, k := range h.kinds {
+			_ = h.CRDs.Delete(context.Background(), k.script.name, metav1.DeleteOptions{}) // it may never have been made
+		}
+	}()
 	h.installFirst(d.fork())
 	// After a violation the ledger no longer knows what the objects should hold.
-	for release := 1; release < len(h.script.releases) && len(h.violations) == 0; release++ {
-		if release > 1 {
-			h.storeObjects(d.fork(), release-1, 1)
-		}
-		h.update(d.fork(), release)
+	for release := 1; release < len(h.rollouts) && len(h.violations) == 0; release++ {
+		h.rollOut(d.fork(), release)
 	}
 	h.checkRefusals()
 }
 
 func (h *historyRun) installFirst(d dice) {
-	first := h.script.releases[0].crd
-	h.note("release 1 (another tool's %t, storedVersions trimmed by hand %t):\n%s", h.script.foreign, h.script.trimmed, describeSpec(&first.Spec))
-	if h.script.foreign {
-		earlier := first.DeepCopy()
-		if h.script.trimmed {
-			storeAt(earlier.Spec.Versions, 0)
+	var ours, theirs []*fixture.CRD
+	for _, k := range h.kinds {
+		first := k.script.releases[0].crd.DeepCopy()
+		h.note("release 1 of %s (another tool's %t, storedVersions trimmed by hand %t):\n%s",
+			first.Name, k.script.foreign, k.script.trimmed, describeSpec(&first.Spec))
+		if k.script.trimmed {
+			storeAt(first.Spec.Versions, 0)
 		}
-		h.Install("another-tool", earlier)
-	} else {
-		h.command("apply", "-f", h.File("release-1.yaml", fixture.YAML(first)))
+		if k.script.foreign {
+			theirs = append(theirs, first)
+		} else {
+			ours = append(ours, first)
+		}
 	}
-	h.storeObjects(d, 0, 4)
-	if h.script.trimmed {
-		h.Overwrite("another-tool", first)
-		patch := fmt.Sprintf(`{"status": {"storedVersions": [%q]}}`, storageOf(&first.Spec).Name)
-		_, err := h.CRDs.Patch(h.Ctx, first.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
-		require.NoError(h.T, err)
+	h.Install("another-tool", theirs...)
+	if len(ours) > 0 {
+		h.command(h.World, "apply", "-f", h.File("release-1.yaml", fixture.YAML(ours...)))
 	}
-	h.readAll(h.awaitServers())
+	for _, k := range h.kinds {
+		k.storeObjects(d.fork(), 0, 4)
+		if first := k.script.releases[0].crd; k.script.trimmed {
+			h.Overwrite("another-tool", first)
+			patch := fmt.Sprintf(`{"status": {"storedVersions": [%q]}}`, storageOf(&first.Spec).Name)
+			_, err := h.CRDs.Patch(h.Ctx, first.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
+			require.NoError(h.T, err)
+		}
+	}
+	for _, k := range h.kinds {
+		k.readAll(k.awaitServers())
+	}
 }
 
 // awaitServers returns the live spec, once both servers write under it.
-func (h *historyRun) awaitServers() *crdSpec {
-	live := h.CRD(h.script.name)
-	h.servers.canary.await(h.World, live)
+func (k *kindRun) awaitServers() *crdSpec {
+	live := k.CRD(k.script.name)
+	k.servers.canary.await(k.World, live)
 	return &live.Spec
 }
 
-func (h *historyRun) update(d dice, release int) {
-	next := h.script.releases[release]
-	h.updateBegan = time.Now()
-	u := &crdUpdate{converted: h.script.converted, before: &h.CRD(h.script.name).Spec, source: &next.crd.Spec}
-	h.note("release %d:\n%s", release+1, describeSpec(u.source))
-	args := []string{"-f", h.File(fmt.Sprintf("release-%d.yaml", release+1), fixture.YAML(next.crd)), "--adopt", "IfUnclaimed"}
-	if h.seed%4 != 0 && h.servers.hasNewFlags {
-		args = append(args, "--assume-newer")
-	}
-	u.plans = []world.PrintedRun{h.command("plan", args...)}
-	if next.accept {
-		u.accepted = u.plans[0].AcceptLines()
-	}
-	for _, id := range u.accepted {
-		args = append(args, "--accept", h.script.name+"="+id)
-	}
-	backup := ""
-	if len(u.accepted) > 0 {
-		u.plans = append(u.plans, h.command("plan", args...))
-		if h.servers.hasNewFlags {
-			backup = filepath.Join(h.Bundles, fmt.Sprintf("backup-%d.yaml", release+1))
-			args = append(args, "--backup", backup)
-		}
-	}
-
-	h.ledger.beginUpdate()
-	stopClients := h.startClients(d, release, u)
-	defer stopClients()
-	result := h.command("apply", args...)
-	u.after = h.awaitServers()
-	stopClients()
-	h.note("the live spec:\n%s", describeSpec(u.after))
-	h.servers.count(sawEnding + cmp.Or(result.State, "in an error"))
-
-	h.checkPrediction(u.plans[len(u.plans)-1], result)
-	h.readAll(u.after)
-	if backup != "" {
-		u.backup = h.readBackup(backup)
-	}
-	h.checkLosses(u)
-	h.checkNotHeldNeedlessly(u, result, release)
-}
-
-// command runs plan or apply.
-func (h *historyRun) command(name string, args ...string) world.PrintedRun {
-	h.note("crd-manager %s %s", name, strings.ReplaceAll(strings.Join(args, " "), h.Bundles+"/", ""))
-	result := h.Exec(h.UserKubeconfig, "", world.Binary, append([]string{name, "-o", "json"}, args...)...)
-	h.note("exit %d: %s\n%s", result.Code, strings.Join(strings.Fields(result.Stdout), " "), result.Stderr)
-	var printed struct{ CRDs []world.PrintedRun }
-	if err := json.Unmarshal([]byte(result.Stdout), &printed); err != nil || len(printed.CRDs) != 1 || result.Code > 1 {
-		h.violate(commandFailed, "%s exited %d: %s", name, result.Code, result.Stderr)
-		return world.PrintedRun{}
-	}
-	if printed.CRDs[0].State == "Rejected" {
-		h.violate(specRefused, "%s says Rejected of a source that the API server takes", name)
-	}
-	return printed.CRDs[0]
-}
-
-func (h *historyRun) checkPrediction(plan, result world.PrintedRun) {
-	// A plan cannot know what clients will write, nor what a webhook that is not in use yet will answer.
-	if h.ledger.disturbed || len(h.violations[commandFailed]) > 0 || h.script.converted && len(plan.UncheckedVersions) > 0 {
-		return
-	}
-	h.servers.count(sawPrediction)
-	if plan.State != result.State || plan.Ready != result.Ready {
-		h.violate(planWasWrong, "plan said %s (ready %t), and apply ended %s (ready %t)", plan.State, plan.Ready, result.State, result.Ready)
-	}
-}
-
-func (h *historyRun) checkLosses(u *crdUpdate) {
-	for _, lost := range h.ledger.losses {
+func (k *kindRun) checkLosses(u *crdUpdate) {
+	for _, lost := range k.ledger.losses {
 		if u.isNotOurs(lost) {
 			continue
 		}
 		switch kind := u.violation(lost); {
 		case kind == "":
-			h.servers.count(sawAcceptedLoss)
-		case kind == valueChanged && u.wasNeverStored(lost.ledgerValue):
-			h.servers.count("defaults that a write during the update showed and did not store")
+			k.servers.count(sawAcceptedLoss)
+		case u.window(kind, lost) != "":
+			k.servers.count("in the window: " + u.window(kind, lost))
 		default:
-			h.violate(kind, "%s", lost)
-			h.lostStoredValue = h.lostStoredValue || !lost.recent
+			k.violate(kind, "%s: %s", k.script.name, lost)
+			k.lostStoredValue = k.lostStoredValue || !lost.recent
 		}
 	}
 }
@@ -293,26 +263,11 @@ func (h *historyRun) checkRefusals() {
 	requests, err := h.Requests(h.Ctx, h.Name)
 	require.NoError(h.T, err)
 	for _, request := range requests {
-		if request.Name == h.script.name && request.IsWrite() && request.Code == http.StatusUnprocessableEntity {
+		isOurs := slices.ContainsFunc(h.kinds, func(k *kindRun) bool { return request.Name == k.script.name })
+		if isOurs && request.IsWrite() && request.Code == http.StatusUnprocessableEntity {
 			h.violate(specRefused, "%s %s was answered %d", request.Verb, request.URI, request.Code)
 		}
 	}
-}
-
-func (h *historyRun) readBackup(path string) map[string][]map[string]any {
-	text, err := os.ReadFile(path)
-	if !errors.Is(err, fs.ErrNotExist) { // no harm, no file
-		require.NoError(h.T, err)
-	}
-	saved := map[string][]map[string]any{}
-	for document := range strings.SplitSeq("\n"+string(text), "\n---\n") {
-		if object := (&unstructured.Unstructured{Object: fixture.Content(document)}); object.GetName() != "" {
-			content := h.shownBy(object).content
-			saved[object.GetName()] = append(saved[object.GetName()], content)
-			h.note("the backup has %s at %s: %s", object.GetName(), object.GetAPIVersion(), compactJSON(content))
-		}
-	}
-	return saved
 }
 
 func compactJSON(value any) string {

@@ -4,26 +4,28 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
+	"sync"
 )
 
 // The kinds of violation.
 const (
-	valueLost       = "ValueLost"
-	valueChanged    = "ValueChanged"
-	lostOnWriteBack = "LostOnWriteBack"
-	lossNotListed   = "LossNotListed"
-	lossNotInBackup = "LossNotInBackup"
-	kindUnreadable  = "KindUnreadable"
-	planWasWrong    = "PlanWasWrong"
-	heldNeedlessly  = "HeldNeedlessly"
-	specRefused     = "SpecRefused"
-	commandFailed   = "CommandFailed"
+	valueLost        = "ValueLost"
+	valueChanged     = "ValueChanged"
+	lostOnWriteBack  = "LostOnWriteBack"
+	lossNotListed    = "LossNotListed"
+	lossNotInBackup  = "LossNotInBackup"
+	kindUnreadable   = "KindUnreadable"
+	planWasWrong     = "PlanWasWrong"
+	heldNeedlessly   = "HeldNeedlessly"
+	takenWhileHeld   = "TakenWhileHeld"
+	validationLapsed = "ValidationLapsed"
+	notItsSource     = "NotItsSource"
+	specRefused      = "SpecRefused"
+	commandFailed    = "CommandFailed"
 )
 
 // listsLoss reports whether an accepted finding names the object, and the path if it gives paths.
-func listsLoss(r world.PrintedRun, lost loss, accepted []string) bool {
+func listsLoss(r printedCRD, lost loss, accepted []string) bool {
 	object := "default/" + lost.object
 	for _, finding := range r.Findings {
 		if !slices.Contains(accepted, finding.ID) {
@@ -43,16 +45,28 @@ func listsLoss(r world.PrintedRun, lost loss, accepted []string) bool {
 	return false
 }
 
-// crdUpdate is one apply, with all that is needed to judge it.
+// crdUpdate is what one apply does to one CRD, with all that is needed to judge it.
 type crdUpdate struct {
 	converted bool
 	// before and after are the live specs.
 	before, source, after *crdSpec
 	accepted              []string
 	// plans were made without the accept lines, and then with them if there are any.
-	plans []world.PrintedRun
-	// backup has each saved copy of each object. It is nil if none was asked for.
+	plans  []printedCRD
+	result printedCRD
+	// overwrite is the spec that another writer put in the place of before, if one did.
+	overwrite *crdSpec
+	// backup has each saved copy of each object.
 	backup map[string][]map[string]any
+
+	mutex  sync.Mutex
+	writes []clientWrite
+}
+
+func (u *crdUpdate) wrote(write clientWrite) {
+	u.mutex.Lock()
+	defer u.mutex.Unlock()
+	u.writes = append(u.writes, write)
 }
 
 // accepts reports whether an accept line can stand for a loss at this path. One that names a
@@ -117,7 +131,7 @@ func (u *crdUpdate) isNotOurs(lost loss) bool {
 
 // violation returns what is wrong with a loss that is ours, or nothing if it was accepted, shown and saved.
 func (u *crdUpdate) violation(lost loss) string {
-	listed := !slices.ContainsFunc(u.plans, func(plan world.PrintedRun) bool { return !listsLoss(plan, lost, u.accepted) })
+	listed := !slices.ContainsFunc(u.plans, func(plan printedCRD) bool { return !listsLoss(plan, lost, u.accepted) })
 	saved := slices.ContainsFunc(u.backup[lost.object], func(content map[string]any) bool { return lost.path.holds(content, lost.value) })
 	switch accepted := listed || u.accepts(lost.path); {
 	case !accepted && lost.changed:
@@ -128,32 +142,34 @@ func (u *crdUpdate) violation(lost loss) string {
 		return valueLost
 	case !listed && !lost.recent:
 		return lossNotListed
-	case u.backup != nil && !saved:
+	case !saved:
 		return lossNotInBackup
 	}
 	return ""
 }
 
-// isInWindow is true of the values that docs/upgrades.md says are not safe to write during an update.
-func (u *crdUpdate) isInWindow(known ledgerValue) bool {
-	wasFreeForm, staysFreeForm, stays := false, true, true
-	for _, version := range u.before.Versions {
-		wasFreeForm = wasFreeForm || u.pathIn(u.before, version, known).isFreeForm(version)
+// window names what the API server or a webhook has done to a value that was written during the update, if
+// that explains a violation. These are the rows of "What is left of the window" in docs/upgrades.md.
+func (u *crdUpdate) window(violation string, lost loss) string {
+	switch {
+	case !lost.recent:
+		return ""
+	case lost.value == nil:
+		return "nulls that raced the update"
+	case violation == valueChanged && u.wasNeverStored(lost.ledgerValue):
+		return "defaults that a write during the update showed and did not store"
+	case u.isDroppedByWebhook(lost.ledgerValue):
+		return "values that a webhook converted into a field that goes"
+	case violation == lossNotInBackup && !u.canBeFenced(lost.ledgerValue):
+		return "accepted losses that no fence could keep out"
 	}
-	for _, version := range u.source.Versions {
-		path := u.pathIn(u.source, version, known)
-		staysFreeForm, stays = staysFreeForm && path.isFreeForm(version), stays && path.survives(version, known.value)
-	}
-	if known.value == nil || wasFreeForm && !staysFreeForm || u.converted && !u.stores(u.source, known) && u.passesThroughWebhook() {
-		return true
-	}
-	if !known.path.isInList() && known.path[0] != "status" {
-		return false
-	}
-	return !stays && u.accepts(known.path) || slices.ContainsFunc(u.accepted, func(id string) bool {
-		_, subject, _ := strings.Cut(id, ":")
-		return !slices.Contains(versionNames, subject) && known.path.isUnder(subject)
-	})
+	return ""
+}
+
+// canBeFenced is false of an undeclared key, and of a list or a status, where the API server would refuse unchanged values too.
+func (u *crdUpdate) canBeFenced(known ledgerValue) bool {
+	isUndeclared := slices.ContainsFunc(u.before.Versions, func(v crdVersion) bool { return u.pathIn(u.before, v, known).isFreeForm(v) })
+	return !isUndeclared && !known.path.isInList() && known.path[0] != "status"
 }
 
 // wasNeverStored is true of the window that no client can avoid. A write during the update can show
@@ -162,13 +178,13 @@ func (u *crdUpdate) wasNeverStored(known ledgerValue) bool {
 	isDefaultAt := func(version *crdVersion) bool {
 		return version != nil && u.pathIn(u.before, *version, known).isDefault(*version, known.value)
 	}
-	return known.recent && isDefaultAt(new(storageOf(u.before))) && (known.path[0] == "status" || !isDefaultAt(versionIn(u.before, known.version)))
+	return isDefaultAt(new(storageOf(u.before))) && (known.path[0] == "status" || !isDefaultAt(versionIn(u.before, known.version)))
 }
 
-// passesThroughWebhook is true of an update after which no write reaches the old storage version unconverted.
-func (u *crdUpdate) passesThroughWebhook() bool {
+// isDroppedByWebhook is true of a value that the source cannot store, where no write reaches the old storage version unconverted.
+func (u *crdUpdate) isDroppedByWebhook(known ledgerValue) bool {
 	stored := storageOf(u.before).Name
-	return storageOf(u.source).Name != stored || !serves(u.source, stored)
+	return u.converted && !u.stores(u.source, known) && (storageOf(u.source).Name != stored || !serves(u.source, stored))
 }
 
 func (l loss) String() string {

@@ -3,7 +3,6 @@ package histories
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
+	"github.com/crd-manager/crd-manager/pkg/internal/fixture/probe"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
@@ -69,9 +69,9 @@ func (p *trial) serve(spec *compat.Spec) {
 	compat.RootSchema(stamped, "v1").Properties["stamp"] = *fixture.Schema("{type: string, default: " + stamp + "}")
 	p.Edit("test", p.Widgets, func(crd *fixture.CRD) { crd.Spec = *stamped })
 	p.Eventually(func(c *assert.CollectT) {
-		probe := p.object("probe", nil)
-		delete(probe.Object, "spec")
-		created, err := p.Objects(p.Widgets, "v1").Create(p.Ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		empty := p.object("probe", nil)
+		delete(empty.Object, "spec")
+		created, err := p.Objects(p.Widgets, "v1").Create(p.Ctx, empty, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		require.NoError(c, err)
 		assert.Equal(c, stamp, created.Object["stamp"])
 	})
@@ -129,13 +129,16 @@ func (p *trial) run(seed uint64) {
 		}
 	}
 
-	comparison := compat.Compare(live, goal)
-	expanded := comparison.Expanded
-	if err := p.try(expanded); err != nil && strings.Contains(err.Error(), "x-kubernetes-validations") {
-		expanded = compat.WithoutNewRules(live, expanded, false)
+	expanded := compat.Compare(live, goal).Expanded
+	for caution := compat.LiveRules; caution <= compat.LiveSizes && p.try(expanded) != nil; caution++ {
+		expanded = compat.Options{Caution: caution}.Compare(live, goal).Expanded
 	}
 	require.NoError(p.T, p.try(expanded), "the expanded spec is refused; %s", story)
 	p.serve(expanded)
+	if refused := probe.Refused(random, probe.Of(live, "v1"), probe.Of(goal, "v1")); len(refused) > 0 {
+		spec := refused[random.IntN(len(refused))]["spec"]
+		require.Error(p.T, p.validity(spec), "both releases refuse %v, and the expanded spec takes it; %s", spec, story)
+	}
 	change := harm.Change{Live: expanded, Desired: goal, StoredVersions: []string{"v1"}, Findings: compat.Compare(expanded, goal).Findings}
 	harms := map[string][]harm.Harm{}
 	for name, spec := range stored {

@@ -28,6 +28,9 @@ type story struct {
 	stopAfter plan.Action
 	// withdrew means that the last run shut the gates of earlier revisions.
 	withdrew bool
+	// takes, if set, answers dry runs, and wrote is told of each write that changes the spec.
+	takes func(*compat.Spec) bool
+	wrote func(plan.Decision)
 }
 
 func newStory(t *testing.T, first *fixture.CRD) *story {
@@ -77,7 +80,7 @@ func (s *story) act(d plan.Decision) {
 	s.withdrew = s.withdrew || d.Withdraws
 	switch {
 	case d.Action == plan.DryRun:
-		s.seen.DryRuns[d.Part] = true
+		s.seen.DryRuns[d.Part] = s.takes == nil || s.takes(&d.Write.Spec)
 	case d.Action.ReadsObjects():
 		s.inspect(d)
 	case d.Write == nil:
@@ -98,6 +101,9 @@ func (s *story) act(d plan.Decision) {
 		}
 		if !compat.Equal(&d.Write.Spec, &s.seen.Live.Spec) {
 			s.seen.Progress = plan.Progress{}
+			if s.wrote != nil {
+				s.wrote(d)
+			}
 		}
 		s.seen.Live = d.Write
 	}
