@@ -52,6 +52,24 @@ func (c *comparer) valueKeywords(at site, live, desired, out *Schema, heldRules 
 	}
 }
 
+// withTypeAsBounds returns a node whose type is widened, with bounds that refuse what only the wider type
+// has. Otherwise all such values would pass for as long as the validation that comes with them is held.
+func withTypeAsBounds(live, desired *Schema) *Schema {
+	if Equal(keywordsOf(desired), &Schema{}) && len(desired.XValidations) == 0 {
+		return live
+	}
+	out := *live
+	switch {
+	case desired.Type == "number" && live.MultipleOf == nil:
+		out.MultipleOf = new(1.0)
+	case desired.XIntOrString && live.Type == "integer":
+		out.MinLength, out.MaxLength = new(int64(1)), new(int64(0))
+	case desired.XIntOrString && live.Type == "string":
+		out.Minimum, out.Maximum = new(1.0), new(0.0)
+	}
+	return &out
+}
+
 // IsEither reports whether an item of allOf is our anyOf of two releases' keywords.
 func IsEither(item Schema) bool {
 	return len(item.AnyOf) > 0 && Equal(&item.AnyOf[len(item.AnyOf)-1], &eitherSign)

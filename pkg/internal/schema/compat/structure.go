@@ -63,6 +63,7 @@ func (c *comparer) schema(at site, live, desired *Schema) Schema {
 			return *desired
 		}
 		c.add("widens the type of " + at.path.String())
+		live = withTypeAsBounds(live, desired)
 	}
 	out := *desired
 	above := at
