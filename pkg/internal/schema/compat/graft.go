@@ -73,10 +73,11 @@ type grafter struct {
 	accepted          Accepted
 }
 
-// graft may not make a node nullable that is an item or a key of a set or map list.
-func (g grafter) graft(node, donor *Schema, path fieldpath.Path, mayBeNull bool, keys ...string) {
+// graft may not make a node nullable that is an item or a key of a set or map list. It reports whether the
+// node, or one below it, has lost its type. A CEL rule that reads such a node would not compile, and so goes too.
+func (g grafter) graft(node, donor *Schema, path fieldpath.Path, mayBeNull bool, keys ...string) (isUntyped bool) {
 	if node == nil || donor == nil || g.mayPrune(path) {
-		return
+		return false
 	}
 	if g.keepsOpen {
 		keepOpen(node, donor)
@@ -93,6 +94,7 @@ func (g grafter) graft(node, donor *Schema, path fieldpath.Path, mayBeNull bool,
 		if needsFreeForm(node, donor) && (!node.XIntOrString || mayBeNull) {
 			if node.XIntOrString { // which cannot keep unknown fields
 				node.XIntOrString, node.AnyOf, node.AllOf, node.XValidations = false, nil, nil, nil
+				isUntyped = true
 			}
 			node.XPreserveUnknownFields = ptr.To(true)
 		}
@@ -101,17 +103,19 @@ func (g grafter) graft(node, donor *Schema, path fieldpath.Path, mayBeNull bool,
 		return fieldpath.IsMeta(name) && (path == fieldpath.Root || node.XEmbeddedResource)
 	}
 	for name, property := range node.Properties {
-		if !isMeta(name) {
-			g.graft(&property, keeperOf(donor, fieldpath.Step{Name: name}), path.Field(name), !slices.Contains(keys, name))
-			node.Properties[name] = property
+		if !isMeta(name) && g.graft(&property, keeperOf(donor, fieldpath.Step{Name: name}), path.Field(name), !slices.Contains(keys, name)) {
+			node.XValidations = slices.DeleteFunc(node.XValidations, func(rule apiextv1.ValidationRule) bool { return mentions(rule, name) })
+			isUntyped = true
 		}
+		node.Properties[name] = property
 	}
+	hasUntypedMembers := false
 	for name, given := range donor.Properties {
 		_, isDeclared := node.Properties[name]
 		switch {
 		case isDeclared || isMeta(name):
 		case mapValues(node) != nil:
-			g.graft(mapValues(node), &given, path.Values(), true)
+			hasUntypedMembers = g.graft(mapValues(node), &given, path.Values(), true) || hasUntypedMembers
 		case node.Type == "object" && node.AdditionalProperties == nil && !fieldpath.Preserves(node):
 			field := typesOnly(&given)
 			field.Description = string(g.Graft)
@@ -122,8 +126,12 @@ func (g grafter) graft(node, donor *Schema, path fieldpath.Path, mayBeNull bool,
 		}
 	}
 	items, values := fieldpath.Step{Kind: fieldpath.Items}, fieldpath.Step{Kind: fieldpath.Values}
-	g.graft(fieldpath.Child(node, items), keeperOf(donor, items), path.Items(), ptr.Deref(node.XListType, "atomic") == "atomic", node.XListMapKeys...)
-	g.graft(mapValues(node), keeperOf(donor, values), path.Values(), true)
+	isAtomic := ptr.Deref(node.XListType, "atomic") == "atomic"
+	hasUntypedItems := g.graft(fieldpath.Child(node, items), keeperOf(donor, items), path.Items(), isAtomic, node.XListMapKeys...)
+	if g.graft(mapValues(node), keeperOf(donor, values), path.Values(), true) || hasUntypedItems || hasUntypedMembers {
+		node.XValidations, isUntyped = nil, true
+	}
+	return isUntyped
 }
 
 // keeperOf is nullable where nothing is declared, since a null is then kept like any value.
