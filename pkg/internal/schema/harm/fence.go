@@ -52,7 +52,9 @@ func (w writePath) retypes(path fieldpath.Path, today *compat.Schema) bool {
 	}
 	before := fieldpath.Find(w.prunedToday, path)
 	isNumber := func(schema *compat.Schema) bool { return schema.Type == "integer" || schema.Type == "number" }
-	return before != nil && before.Type == today.Type && today.Type != "" && next.Type != "" && today.Type != next.Type && (!isNumber(today) || !isNumber(next))
+	isOther := next.Type != "" && today.Type != next.Type && (!isNumber(today) || !isNumber(next)) ||
+		next.XIntOrString && today.Type != "string" && !isNumber(today)
+	return before != nil && before.Type == today.Type && today.Type != "" && isOther
 }
 
 // endangers reports whether path is a topmost field all of whose values are newly pruned.

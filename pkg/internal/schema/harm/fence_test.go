@@ -34,6 +34,8 @@ func TestFenceRefusesWhatWouldBeLost(t *testing.T) {
 		{"with a default from above", update{live: field(withAB + ", default: {b: d}"), desired: field(withA)}, writes{"f: {b: x}"}, writes{"", "f: {a: x}"}},
 		{"with a default from a list above", update{live: field(listOf(withAB) + ", default: [{b: d}]"), desired: field(listOf(withA))}, writes{"f: [{b: x}]"}, writes{""}},
 		{"retyped field", update{live: v1(size + "f: {type: string}"), desired: v1(size + "f: {type: object}")}, writes{"f: x"}, writes{"size: 1"}},
+		{"free-form field that becomes an int-or-string", update{live: field(free), desired: field("x-kubernetes-int-or-string: true")},
+			writes{"f: {z: 1}"}, writes{""}},
 		{"undeclared fields cannot be closed", update{live: v1(size + "f: {" + free + "}"), desired: v1(size + "f: {type: object}")}, nil, writes{"f: {z: 1}", "f: {}"}},
 		{"field that the next version lacks", update{live: v1(size + colour), desired: v2(size)}, writes{"colour: red"}, writes{"size: 1"}},
 		{"one of two removals accepted", update{live: v1(size + colour), desired: v1(""), accept: []string{"FieldRemoved:spec.size"}}, writes{"colour: red", "size: 1"}, writes{""}},
