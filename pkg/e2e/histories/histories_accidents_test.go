@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/transport"
 
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
@@ -36,6 +37,7 @@ func (h *historyRun) applyUnlessKilled(d dice, a *applyRun) map[string]printedCR
 	defer kill()
 	doomed.Ctx, doomed.UserKubeconfig = ctx, proxy.Kubeconfig()
 	proxy.Set(func(_ http.ResponseWriter, request *http.Request, forward func()) {
+		request.Header.Set(transport.ImpersonateUserHeader, h.Name) // or it would have the proxy's rights
 		isObjectWrite := request.Method == http.MethodPut && strings.Contains(request.URL.Path, "/namespaces/") && !request.URL.Query().Has("dryRun")
 		if isFatal := world.IsCRDWrite(request) && crdWrites.Add(-1) == 0 || isObjectWrite && objectWrites.Add(-1) == 0; !isFatal {
 			forward()

@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// writePace is the mean time between the writes of one history. The processor limits it.
-	writePace = 700 * time.Millisecond
+	// writePace is the mean time between the writes to one kind, and quietPace that of clients who only write back. The processor limits them.
+	writePace, quietPace = 700 * time.Millisecond, 2 * time.Second
 	// maxObjects is how many objects of a history clients create, after which they only edit.
 	maxObjects = 16
 	// idlePrefix names the objects that nobody edits during an update. An edit would migrate an
@@ -210,9 +210,13 @@ func (k *kindRun) startClients(d dice, release int, u *crdUpdate) (stop func()) 
 			}
 		})
 	}
-	every(func() time.Duration { return time.Duration(d.Int64N(int64(2 * writePace))) }, func() {
+	pace := quietPace
+	if k.rollouts[release].busy {
+		pace = writePace
+	}
+	every(func() time.Duration { return time.Duration(d.Int64N(int64(2 * pace))) }, func() {
 		client := k.anyClient(d.fork(), oneOf(d, versions...), u)
-		names, busy := k.ledger.names(), k.script.releases[release].busy && time.Now().After(newValuesFrom)
+		names, busy := k.ledger.names(), k.rollouts[release].busy && time.Now().After(newValuesFrom)
 		hasRoom := len(names) < maxObjects
 		names = slices.DeleteFunc(names, isIdle)
 		switch {

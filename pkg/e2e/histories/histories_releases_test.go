@@ -42,8 +42,6 @@ type scriptedRelease struct {
 	accept bool
 	// closes means that the user also accepts that free-form nodes are closed.
 	closes bool
-	// busy clients write new values during the update. Others only write back what they read.
-	busy bool
 }
 
 // dice is a seeded source of choices, schemas and values.
@@ -62,7 +60,7 @@ func newScript(d dice, name string, rollouts []rollout, webhook *apiextv1.Custom
 	s := &script{name: name, converted: d.percent(25), foreign: d.percent(35), tidy: d.percent(45)}
 	s.trimmed, s.admitted = s.foreign && d.percent(35), strings.HasPrefix(name, admittedPlural)
 	for len(s.releases) < len(rollouts) {
-		next := scriptedRelease{accept: d.percent(50), closes: d.percent(50), busy: d.percent(60)}
+		next := scriptedRelease{accept: d.percent(50), closes: d.percent(50)}
 		next.accept = next.accept || s.trimmed // or another tool's version might just stay
 		if rollouts[len(s.releases)].goesBack {
 			earlier := s.releases[len(s.releases)-2]

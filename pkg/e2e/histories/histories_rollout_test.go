@@ -27,7 +27,9 @@ type rollout struct {
 	labels map[string]string
 	// goesBack means that the files are those of the release before the last.
 	goesBack bool
-	wait     string
+	// busy clients write new values during the update. Others only write back what they read.
+	busy bool
+	wait string
 	// isOverwritten and waitEnds each add a run of apply, in that order.
 	isOverwritten, waitEnds bool
 }
@@ -36,7 +38,7 @@ func newRollouts(d dice) []rollout {
 	rollouts, areNumbered := make([]rollout, oneOf(d, 2, 3)), d.percent(40)
 	for i := range rollouts {
 		rollouts[i] = rollout{
-			goesBack: i == 2 && d.percent(45), isOverwritten: d.percent(30), waitEnds: d.percent(50),
+			goesBack: i == 2 && d.percent(45), isOverwritten: d.percent(30), waitEnds: d.percent(50), busy: d.percent(60),
 			wait: oneOf(d, noWait, noWait, noWait, noWait, noWait, noWait, longWait, longWait, longWait, endlessWait),
 		}
 		if areNumbered {
@@ -165,7 +167,7 @@ func (h *historyRun) apply(d dice, a *applyRun) {
 	for i, k := range h.kinds {
 		k.ledger.beginUpdate()
 		// Until the repair is in force, a write would lose values by the other writer's doing.
-		if clients := d.fork(); a.updates[i].overwrite == nil {
+		if clients := d.fork(); a.updates[i].overwrite == nil && len(a.updates[i].lastPlan().Steps) > 0 {
 			stops = append(stops, k.startClients(clients, a.release, a.updates[i]))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture/probe"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
 
 // hold is why an earlier release may still be running after an apply.
@@ -55,7 +56,7 @@ type clientWrite struct {
 // is held. It judges the clients' writes, and dry runs of new objects by each earlier release.
 func (k *kindRun) checkRunningRelease(d dice, a *applyRun, u *crdUpdate) {
 	hold := a.hold(u)
-	if hold == notHeld {
+	if hold == notHeld || hold != cannotStart && u.dropsVersionAtSwitch(a.isDisturbed) {
 		return
 	}
 	writes := u.writes
@@ -128,6 +129,22 @@ func (c objectClient) dryRunOfStatus(from *unstructured.Unstructured) *unstructu
 func (u *crdUpdate) wasStored(known ledgerValue) bool {
 	return serves(u.before, known.version) && u.keeps(u.before, *versionIn(u.before, known.version), known) &&
 		u.keeps(u.before, storageOf(u.before), known)
+}
+
+// dropsVersionAtSwitch is true where objects fail the new release at its own version, and that is accepted. Like a
+// field whose type changes, the old version cannot stay then: its clients would go on writing such objects.
+func (u *crdUpdate) dropsVersionAtSwitch(mayHaveComeSincePlan bool) bool {
+	for _, finding := range u.lastPlan().Findings {
+		kind, _, _ := strings.Cut(finding.ID, ":")
+		failsClients := mayHaveComeSincePlan
+		for _, place := range finding.Places {
+			failsClients = failsClients || place.Effect == "BecomesInvalid"
+		}
+		if compat.Kind(kind).Moves() && slices.Contains(u.accepted, finding.ID) && failsClients && !hasWebhook(u.before) {
+			return slices.ContainsFunc(servedOf(u.before.Versions), func(v crdVersion) bool { return !serves(u.after, v.Name) })
+		}
+	}
+	return false
 }
 
 // goesAtSwitch is true of a value that goes with its type, or that a webhook drops on the way to the new storage version.

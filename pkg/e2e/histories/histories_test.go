@@ -96,7 +96,12 @@ func TestHistoriesLoseNoValue(t *testing.T) {
 
 // tryHistory returns false if its violations prove nothing, because an API server was too far behind.
 func tryHistory(w *world.World, servers *historyServers, seed, attempt int) (isFinal bool) {
-	w.Bundles = w.T.TempDir()
+	group := fmt.Sprintf("seed%d-%d.example.com", seed, attempt)
+	// The commands search every kind that they may list. With the kinds of all other histories, that would cost more than all the rest.
+	w.Bundles, w.Name = w.T.TempDir(), group
+	_, w.UserKubeconfig = w.NewUser(w.Name)
+	w.Grant(w.Name, fmt.Sprintf(
+		`[{apiGroups: [%s, apiextensions.k8s.io, admissionregistration.k8s.io, crdmanager.cattle.io], resources: ["*"], verbs: ["*"]}]`, group))
 	h := &historyRun{World: w, servers: servers, seed: seed, began: time.Now(), violations: map[string][]string{}}
 	isFinal = true
 	defer func() {
@@ -104,7 +109,7 @@ func tryHistory(w *world.World, servers *historyServers, seed, attempt int) (isF
 			h.report()
 		}
 	}()
-	h.run(fmt.Sprintf("seed%d-%d.example.com", seed, attempt))
+	h.run(group)
 	if len(h.violations) == 0 || !servers.canary.wasLateSince(h.updateBegan) {
 		return true
 	}
