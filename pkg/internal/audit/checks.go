@@ -48,8 +48,8 @@ func judge(crd *plan.CRD, found *survey, around surroundings) []Result {
 	if crd.DeletionTimestamp != nil {
 		return s.terminating() // nothing else will matter
 	}
-	return slices.Concat(s.unreadable(), s.conversion(), s.notServed(), s.fence(), s.staleManagedFields(), s.invalidObjects(),
-		s.oldStoredVersions(), s.unprotected(), s.behind(), s.deprecated(), s.retired())
+	return slices.Concat(s.unreadable(), s.conversion(), s.notServed(), s.fence(), s.staleManagedFields(), s.applyFails(),
+		s.invalidObjects(), s.oldStoredVersions(), s.unprotected(), s.behind(), s.deprecated(), s.retired())
 }
 
 func (s subject) result(check Check, severity Severity, command string, names []string, format string, args ...any) []Result {

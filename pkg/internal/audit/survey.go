@@ -47,7 +47,8 @@ type survey struct {
 
 	namespaces sets.Set[string]
 	// writers are by API version.
-	writers map[string]*writers
+	writers      map[string]*writers
+	failingApply failingApply
 	// held are the objects that have finalizers, if the CRD is being deleted.
 	held       []string
 	finalizers sets.Set[string]
@@ -102,15 +103,17 @@ func (a *auditor) scan(ctx context.Context, crd *plan.CRD, kind *objects.Kind) (
 	found, version := newSurvey(), harm.VersionsToRead(&crd.Spec)[0]
 	// Most CRDs have no objects, and compiling a schema is dear.
 	compile := sync.OnceValues(func() (*validate.Schema, error) {
-		return validate.New(compat.RootSchema(harm.Unfence(&crd.Spec), version))
+		return validate.ServerOf(a.clients.Version()).Compile(compat.RootSchema(harm.Unfence(&crd.Spec), version))
 	})
+	scale, checkApply := compat.Subresources(&crd.Spec, version).Scale, harm.ApplyChecker(&crd.Spec)
 	resource := schema.ParseGroupResource(crd.Name).WithVersion(version)
 	_, err := kind.Scan(ctx, []string{version}, func(views harm.Views) {
 		object := &unstructured.Unstructured{Object: views[version]}
 		found.note(crd, object)
+		found.failingApply.add(object, checkApply(object.Object))
 		a.references.Add(resource, object)
 		if compiled, err := compile(); err == nil {
-			found.validate(ctx, compiled, object)
+			found.validate(ctx, compiled, scale, object)
 		}
 	}, func(int, int) {})
 	return found, err
@@ -146,8 +149,8 @@ func (s *survey) note(crd *plan.CRD, object *unstructured.Unstructured) {
 	}
 }
 
-func (s *survey) validate(ctx context.Context, compiled *validate.Schema, object *unstructured.Unstructured) {
-	paths, isWritable := harm.InvalidPaths(ctx, compiled, object.Object)
+func (s *survey) validate(ctx context.Context, compiled *validate.Schema, scale *harm.Scale, object *unstructured.Unstructured) {
+	paths, isWritable := harm.InvalidPaths(ctx, compiled, scale, object.Object)
 	if len(paths) > 0 {
 		s.invalid = append(s.invalid, cache.MetaObjectToName(object).String())
 		s.invalidAt.Insert(paths...)

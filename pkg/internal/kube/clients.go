@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	apiextclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/gentype"
@@ -22,6 +24,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/utils/ptr"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/served"
@@ -66,7 +69,8 @@ type Clients struct {
 	// ServerLag is how long another API server of the cluster may go on using a CRD's old spec.
 	ServerLag time.Duration
 
-	server *discovery.DiscoveryClient
+	server  *discovery.DiscoveryClient
+	version atomic.Pointer[version.Info]
 }
 
 // New makes the clients. It sends no request.
@@ -118,6 +122,7 @@ func (c *Clients) Contact(ctx context.Context) (string, error) {
 	info, err := c.server.ServerVersionWithContext(ctx)
 	switch {
 	case err == nil:
+		c.version.Store(info)
 		return info.GitVersion, nil
 	case apierrors.IsForbidden(err):
 		return "", nil
@@ -126,6 +131,9 @@ func (c *Clients) Contact(ctx context.Context) (string, error) {
 	}
 	return "", fmt.Errorf("cannot reach the API server at %s: %w", c.Config.Host, err)
 }
+
+// Version is what Contact has read. It is empty until then, and if it may not be read.
+func (c *Clients) Version() version.Info { return ptr.Deref(c.version.Load(), version.Info{}) }
 
 // ListableResources returns each resource of the cluster at its preferred version, Events aside. A
 // group that does not answer is left out.

@@ -93,9 +93,10 @@ func (m *migration) attempt(ctx context.Context) (err error) {
 	m.outcome.Objects, m.outcome.owner = count, new(objects.OwnerOf(m.crd))
 	recovery := marks.ReadRecovery(m.crd)
 	change := harm.Migration(&m.crd.Spec, slices.Concat(sets.List(named), m.crd.Status.StoredVersions, recovery.Versions()))
+	toLeave := slices.Concat(recovery.Versions(), harm.VersionsThatFailApply(&m.crd.Spec))
 	stale := slices.DeleteFunc(sets.List(named), func(name string) bool {
 		version := compat.FindVersion(&m.crd.Spec, name)
-		return version != nil && (version.Storage || version.Served && !slices.Contains(recovery.Versions(), name) && (!m.Deprecated || !version.Deprecated))
+		return version != nil && (version.Storage || version.Served && !slices.Contains(toLeave, name) && (!m.Deprecated || !version.Deprecated))
 	})
 	if hiding := change.VersionsToServe(); len(hiding) > 0 && count > 0 {
 		if m.Recover || len(stale)+len(recovery.Versions()) > 0 || len(m.crd.Status.StoredVersions) > 1 {

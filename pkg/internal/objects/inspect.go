@@ -10,6 +10,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/validate"
 )
 
 // SchemaError means that objects cannot be judged under a schema, however often that is tried.
@@ -39,6 +40,7 @@ func (k *Kind) Inspector(ctx context.Context, served *compat.Spec, change harm.C
 	if err != nil {
 		return nil, err
 	}
+	change.Server = validate.ServerOf(k.clients.Version())
 	inspector := &Inspector{kind: k, change: change, Unconvertible: unconvertible}
 	inspector.Versions = slices.DeleteFunc(harm.VersionsToRead(served), func(version string) bool {
 		_, fails := unconvertible[version]
@@ -77,8 +79,17 @@ func (i *Inspector) Harms(ctx context.Context, views harm.Views) ([]harm.Harm, e
 	if err != nil {
 		return nil, err
 	}
-	dropped, err := i.kind.RoundTripHarms(ctx, i.judge, views, i.roundTrips)
-	return slices.Concat(harms, i.judge.ConversionHarms(views, i.kind.Prober(ctx)), dropped), err
+	prober := i.kind.Prober(ctx)
+	harms, err = i.judge.WithoutLeftovers(harms, views, prober)
+	if err != nil {
+		return nil, ignoreDeleted(err)
+	}
+	beforeMove, err := i.judge.ConversionHarms(views, prober)
+	if err != nil {
+		return nil, ignoreDeleted(err)
+	}
+	afterMove, err := i.kind.RoundTripHarms(ctx, i.judge, views, i.roundTrips)
+	return slices.Concat(harms, beforeMove, afterMove), ignoreDeleted(err)
 }
 
 // SchemaHarms returns those that the schemas alone tell. It makes no request.

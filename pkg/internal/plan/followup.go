@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
@@ -62,6 +64,9 @@ func (u update) pendingAfterContract() marks.Pending {
 	pending.OldValues = slices.Compact(slices.Sorted(slices.Values(pending.OldValues)))
 	// A default is no loss, but is stored like any value.
 	pending.Rewrite = pending.Rewrite || inspected.Objects > 0 && slices.ContainsFunc(u.Findings, u.removesDefault)
+	// An old version that loses the fields carried into it has to leave the objects' managedFields.
+	failsApply := sets.New(harm.VersionsThatFailApply(u.Desired)...)
+	pending.Rewrite = pending.Rewrite || failsApply.Delete(harm.VersionsThatFailApply(u.Live)...).Len() > 0
 	return pending
 }
 
@@ -134,7 +139,7 @@ func (u update) migration() (d Decision, obstacle string) {
 		tally := inspected.Harm[slices.Min(slices.Collect(maps.Keys(inspected.Harm)))]
 		obstacle = fmt.Sprintf("%s %s at %s", prose.List(tally.Objects, 1, tally.Count), consequences[tally.Effect], prose.Few(tally.Paths()))
 	default:
-		d.Action, d.Rewrite.Dropped = Migrate, u.versionsThatFailApply()
+		d.Action, d.Rewrite.Dropped = Migrate, harm.VersionsThatFailApply(u.Live)
 	}
 	return d, obstacle
 }

@@ -44,7 +44,7 @@ func (u update) nextStep() Decision {
 	storage := compat.StorageVersion(u.Desired)
 	rewriting := func(action Action, message string) Decision {
 		status := u.status.with(v1alpha1.StateMigrating, v1alpha1.ReasonRewritingObjects, message)
-		dropped := slices.Concat(u.DroppedVersions(), u.versionsThatFailApply())
+		dropped := slices.Concat(u.DroppedVersions(), harm.VersionsThatFailApply(u.Live))
 		return Decision{Action: action, Part: u.part, Rewrite: Rewrite{Dropped: dropped}, Status: status}
 	}
 	switch retired := u.desiredWithDropped(); {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
-	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
 )
 
 // keptVersions are served, and stay so only because the rule lists them.
@@ -54,16 +53,4 @@ func (u update) goingVersions() []string {
 func storesAtUnknownVersion(desired Desired, observed Observation) bool {
 	return desired.Source != nil && observed.Live != nil && compat.HasWebhook(desired.Source.Spec()) && compat.HasWebhook(&observed.Live.Spec) &&
 		compat.FindVersion(desired.Source.Spec(), compat.StorageVersion(&observed.Live.Spec)) == nil
-}
-
-// versionsThatFailApply lack a field of the storage version. Without a webhook, server-side apply
-// fails on an object that has that field, for as long as its managedFields name such a version.
-func (u update) versionsThatFailApply() (names []string) {
-	for _, version := range u.Live.Versions {
-		lacking := fieldpath.Lacking(compat.Carried.RemovedFrom(compat.RootSchema(u.Live, version.Name)), compat.RootSchema(u.Live, compat.StorageVersion(u.Live)))
-		if len(lacking) > 0 && !compat.HasWebhook(u.Live) {
-			names = append(names, version.Name)
-		}
-	}
-	return names
 }

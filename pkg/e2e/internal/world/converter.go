@@ -26,6 +26,8 @@ type Converter struct {
 	ListsColour atomic.Bool
 	// RefusesAlpha makes it a webhook that does not know v1alpha1.
 	RefusesAlpha atomic.Bool
+	// Also is what else it does to each object, or why it cannot convert it. Set it ahead of Alive.
+	Also func(object map[string]any, toV2 bool) error
 }
 
 func (w *World) NewConverter() *Converter {
@@ -63,6 +65,11 @@ func (c *Converter) ServeHTTP(response http.ResponseWriter, request *http.Reques
 		}
 		if spec, _ := object["spec"].(map[string]any); c.ListsColour.Load() {
 			respellColour(spec)
+		}
+		if c.Also != nil {
+			if err := c.Also(object, to == "amount"); err != nil {
+				review.Response.Result = metav1.Status{Status: metav1.StatusFailure, Message: err.Error()}
+			}
 		}
 		converted, _ := json.Marshal(object)
 		review.Response.ConvertedObjects = append(review.Response.ConvertedObjects, runtime.RawExtension{Raw: converted})

@@ -10,6 +10,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/validate"
 )
 
 const widgets = "widgets.example.com"
@@ -22,6 +23,9 @@ type update struct {
 	accept []string
 	// object is the spec of the object as it is stored.
 	object string
+	// owners are its managedFields.
+	owners []any
+	server validate.Server
 }
 
 // judge returns the harms to the object, each as "finding effect path", and the live spec behind
@@ -31,7 +35,9 @@ func judge(t *testing.T, u update) (harms []string, fenced *compat.Spec) {
 	change := u.change(t)
 	live := change.Live
 	readAt := func(version string) harm.Object {
-		return schemaOf(t, live, version).Read(fixture.Object(widgets, version, "w", u.object).Object)
+		object := fixture.Object(widgets, version, "w", u.object).Object
+		object["metadata"].(harm.Object)["managedFields"] = u.owners
+		return schemaOf(t, live, version).Read(object)
 	}
 
 	j, err := harm.NewJudge(change)
@@ -59,12 +65,14 @@ func judge(t *testing.T, u update) (harms []string, fenced *compat.Spec) {
 func (u update) change(t *testing.T) harm.Change {
 	t.Helper()
 	desired := fixture.Stored(u.desired)
-	comparison := compat.Compare(fixture.Stored(u.live), desired)
+	comparison := compat.Options{FindsScale: true}.Compare(fixture.Stored(u.live), desired)
 	accepted, err := compat.ParseAccepted(u.accept)
 	require.NoError(t, err)
 	live := comparison.Expanded
 	if u.stored == nil {
 		u.stored = []string{compat.StorageVersion(live)}
 	}
-	return harm.Change{Live: live, Desired: desired, StoredVersions: u.stored, Findings: comparison.Findings, Accepted: accepted}
+	return harm.Change{
+		Live: live, Desired: desired, StoredVersions: u.stored, Findings: comparison.Findings, Accepted: accepted, Server: u.server,
+	}
 }

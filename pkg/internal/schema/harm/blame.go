@@ -21,7 +21,8 @@ func (c Change) nameOf(difference compat.Finding, w writePath) (name compat.Find
 	}
 	// Of several versions that go, the one that has the field.
 	holder := slices.IndexFunc(w.moves, func(move compat.Finding) bool {
-		return move.Kind != compat.VersionRemoved || fieldpath.Keeps(c.liveSchema(move.Subject), difference.Path())
+		return move.Kind != compat.VersionRemoved || !difference.Kind.InSchema() ||
+			fieldpath.Keeps(c.liveSchema(move.Subject), difference.Path())
 	})
 	name = w.moves[max(0, holder)]
 	return name, c.Accepted.Has(difference) || c.Accepted.Has(name) ||
@@ -34,6 +35,9 @@ func (c Change) nameOf(difference compat.Finding, w writePath) (name compat.Find
 // the change may go on unseen.
 func (c Change) AcceptsAll() bool {
 	return !c.NeedsMigration() && !slices.ContainsFunc(c.writePaths(), func(w writePath) bool {
+		if _, accepted := c.nameOf(scaleChanged, w); w.changesScale() && !accepted {
+			return true
+		}
 		return slices.ContainsFunc(w.differences, func(difference compat.Finding) bool {
 			_, accepted := c.nameOf(difference, w)
 			return !accepted && (prunes(difference) || w.validToday != nil)
@@ -65,6 +69,9 @@ func explains(kind compat.Kind, err *field.Error) bool {
 // blame returns the findings behind a harm: the nearest above it of a fitting kind, or else ever
 // wider circles. It is never empty, so no harm goes unreported.
 func blame(findings []compat.Finding, harm Harm, fits func(compat.Kind) bool) []compat.Finding {
+	if fits(scaleChanged.Kind) {
+		return []compat.Finding{scaleChanged} // it is no difference between schemas, and so is not among the findings
+	}
 	path := harm.Path
 	var nearest, fitting, related []compat.Finding
 	for _, finding := range findings {

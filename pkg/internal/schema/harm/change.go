@@ -8,6 +8,7 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/validate"
 )
 
 // RetiredSign is the deprecation warning of a dropped version whose objects have been judged and
@@ -28,6 +29,8 @@ type Change struct {
 	Migrated bool
 	// Rewrite asks for a migration that no finding forces: to pin defaults, or because storage has moved.
 	Rewrite bool
+	// Server is the API server that validates the objects.
+	Server validate.Server
 }
 
 // MayHideValues reports whether a write at the storage version could take a value from an object

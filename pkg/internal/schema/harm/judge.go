@@ -61,9 +61,11 @@ type Judge struct {
 	defaults defaults
 	// storage is the schema under which objects will be stored.
 	storage *validate.Schema
-	// shapes are the live schemas, and verdicts what is known of a webhook's way with each path.
-	shapes   map[string]*node
-	verdicts map[fieldpath.Path]verdict
+	// shapes are the live schemas, and grafts the paths that we have added to them.
+	shapes map[string]*node
+	grafts map[string][]fieldpath.Path
+	// probed is what is known of a webhook's way with each path.
+	probed map[convertedPath]probed
 }
 
 type compiledPath struct {
@@ -77,11 +79,11 @@ func NewJudge(change Change) (judge *Judge, err error) {
 	compiled := map[*compat.Schema]*validate.Schema{nil: nil}
 	compile := func(schema *compat.Schema) *validate.Schema {
 		if _, isKnown := compiled[schema]; !isKnown && err == nil {
-			compiled[schema], err = validate.New(schema)
+			compiled[schema], err = change.Server.Compile(schema)
 		}
 		return compiled[schema]
 	}
-	judge = &Judge{change: change, shapes: map[string]*node{}, verdicts: map[fieldpath.Path]verdict{}}
+	judge = &Judge{change: change, shapes: map[string]*node{}, grafts: graftsOf(change.Live), probed: map[convertedPath]probed{}}
 	for _, w := range change.writePaths() {
 		onlyRemoves := !slices.ContainsFunc(w.differences, func(f compat.Finding) bool {
 			return f.Kind != compat.FieldRemoved || fieldpath.Keeps(w.schema, f.Path())
@@ -157,6 +159,8 @@ func (j *Judge) judge(ctx context.Context, object Object, path compiledPath, rep
 			})
 		})
 	}
+	reportScale(object, path, report)
+	reportShared(object, path, report)
 	if path.inMigration {
 		bySchema, byRules := path.next.ValidateRewrite(ctx, after)
 		reportErrors(CannotBeRewritten, bySchema, byRules, after, path, report)
@@ -201,11 +205,18 @@ func reportErrors(effect Effect, bySchema, byRules field.ErrorList, object Objec
 	}
 }
 
-// InvalidPaths returns the places at which a schema refuses an object, and whether the API server
-// would still take it back unchanged.
-func InvalidPaths(ctx context.Context, schema *validate.Schema, object Object) (paths []fieldpath.Path, isWritable bool) {
-	for _, err := range slices.Concat(schema.Validate(ctx, object)) {
-		paths = append(paths, locate(err.Field, object, schema.Structural, fieldpath.Root))
+// InvalidPaths returns the places at which a version refuses an object, and whether the API server
+// would still take it back unchanged. The scale subresource may be nil.
+func InvalidPaths(ctx context.Context, schema *validate.Schema, scale *Scale, object Object) (paths []fieldpath.Path, isWritable bool) {
+	// An object that is stored at another version is read without this one's defaults. A write fills them in.
+	written, _ := validate.WithDefaults(Content(object), schema.Structural).(Object)
+	for _, key := range []string{"apiVersion", "kind", "metadata"} {
+		written[key] = object[key]
 	}
-	return paths, len(paths) == 0 || len(slices.Concat(schema.ValidateRewrite(ctx, object))) == 0
+	bySchema, byRules := schema.Validate(ctx, written)
+	byScale := validate.Scale(scale, written)
+	for _, err := range slices.Concat(bySchema, byRules, byScale) {
+		paths = append(paths, locate(err.Field, written, schema.Structural, fieldpath.Root))
+	}
+	return paths, len(paths) == 0 || len(byScale)+len(slices.Concat(schema.ValidateRewrite(ctx, object))) == 0
 }

@@ -1,6 +1,7 @@
 package harm
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 
@@ -21,26 +22,20 @@ func (c Change) RoundTrips() []string {
 	return slices.DeleteFunc(compat.ServedVersions(c.Live), func(name string) bool { return name == storage || !slices.Contains(holders, name) })
 }
 
-// RoundTripHarms returns the values that did not come back. Webhooks respell values and omit zero
-// ones, so neither counts.
-func (j *Judge) RoundTripHarms(version string, sent, returned Object) (harms []Harm) {
+// RoundTripHarms returns the values of one view that did not come back, and that the storage version does not
+// hold either. Webhooks respell values, omit zero ones and know nothing of defaults, so none of those counts.
+func (j *Judge) RoundTripHarms(views Views, version string, returned Object, prober Prober) ([]Harm, error) {
 	count := func(object Object, path fieldpath.Path) (n int) {
-		valuesAt(object, path.Steps(), func(any) { n++ })
+		valuesAt(object, path.Steps(), func(value any) {
+			if !isZero(value) {
+				n++
+			}
+		})
 		return n
 	}
-	losses(sent, returned, nil, fieldpath.Root, func(path fieldpath.Path, value any) {
-		if isZero(value) || count(returned, path) >= count(sent, path) {
-			return
-		}
-		harms = append(harms, j.lostInConversion(version, path, value))
-	})
-	return harms
-}
-
-func (j *Judge) lostInConversion(version string, path fieldpath.Path, value any) Harm {
-	harm := Harm{Effect: LosesValue, Path: path, Value: value, View: version, InMigration: true}
-	harm.Finding, harm.Accepted = j.change.nameOf(compat.Finding{Kind: compat.FieldRemoved, Subject: path.String()}, writePath{moves: j.change.moves()})
-	return harm
+	missing := straysOf(views[version], returned, j.shapes[version])
+	maps.DeleteFunc(missing, func(path fieldpath.Path, _ []stray) bool { return count(returned, path) >= count(views[version], path) })
+	return j.lostInConversion(views, conversion{version, compat.StorageVersion(j.change.Live)}, missing, prober)
 }
 
 func isZero(value any) bool { return isEmpty(value) || reflect.ValueOf(value).IsZero() }

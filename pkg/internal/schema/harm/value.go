@@ -136,12 +136,8 @@ func losses(before, after any, schema *node, path fieldpath.Path, lost func(fiel
 func changedDefaults(value, kept any, live, next *node, path fieldpath.Path, changed func(fieldpath.Path, any)) {
 	byDefault, hasDefault := validate.DefaultOf(next)
 	if isDefault(value, live) || value == nil && hasDefault && !next.Nullable {
-		differs := !hasDefault
-		// Under "_", so that no key is taken for a resource's metadata. A field that goes with its default is no change.
-		losses(value, byDefault, live, "_", func(at fieldpath.Path, _ any) {
-			differs = differs || nodeAt(next, fieldpath.Join(at.Steps()[1:])) != nil
-		})
-		if differs {
+		// An object that has stored the value goes on reading it, as the next schema prunes it and fills it in.
+		if !hasDefault || !reflect.DeepEqual(validate.WithDefaults(kept, next), byDefault) {
 			changed(path, value)
 			return
 		}

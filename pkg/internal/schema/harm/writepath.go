@@ -19,6 +19,8 @@ type writePath struct {
 	prunedToday *compat.Schema
 	// validToday is nil if the schema validates nothing on this path.
 	validToday *compat.Schema
+	// scale is the scale subresource that validates writes on this path, and scaleToday the one that does now.
+	scale, scaleToday *Scale
 	// readsDefaults means that objects may be stored at this version, and read its defaults.
 	readsDefaults bool
 	// inMigration means that it is our own rewrite that passes through, before the contraction.
@@ -48,7 +50,7 @@ func (c Change) writePaths() []writePath {
 	}
 	paths := slices.Concat(c.storagePaths(), c.versionPaths())
 	return slices.DeleteFunc(paths, func(w writePath) bool {
-		return !w.inMigration && !w.mayPrune() && (w.validToday == nil && !w.readsDefaults || len(w.differences) == 0)
+		return !w.inMigration && !w.mayPrune() && !w.changesScale() && (w.validToday == nil && !w.readsDefaults || len(w.differences) == 0)
 	})
 }
 
@@ -85,12 +87,13 @@ func (c Change) storagePaths() (paths []writePath) {
 	for _, version := range going {
 		path := through(compat.RootSchema(c.Desired, storage))
 		path.prunedToday, path.validToday, path.movesObjects = path.schema, c.liveSchema(version), c.NeedsMigration()
+		path.scale, path.scaleToday = scaleOf(c.Desired, storage), scaleOf(c.Live, version)
 		path.differences = compat.CompareSchemas(path.validToday, path.schema)
 		paths = append(paths, path)
 	}
 	if c.NeedsMigration() {
 		path := through(c.liveSchema(storage))
-		path.inMigration = true
+		path.inMigration, path.scale = true, scaleOf(c.Live, storage)
 		paths = append(paths, path)
 	}
 	return paths
@@ -107,6 +110,7 @@ func (c Change) versionPaths() (paths []writePath) {
 		path := writePath{schema: compat.RootSchema(c.Desired, version.Name), prunedToday: c.liveSchema(version.Name), readsDefaults: isHolder}
 		if version.Served {
 			path.validToday = path.prunedToday
+			path.scale, path.scaleToday = scaleOf(c.Desired, version.Name), scaleOf(c.Live, version.Name)
 		}
 		if !isHolder && !compat.Equal(path.schema, path.prunedToday) {
 			// The source never meant this version to have what was carried into it.

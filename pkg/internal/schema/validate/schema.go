@@ -35,8 +35,11 @@ type Schema struct {
 	rules func() *cel.Validator
 }
 
-// New compiles a root schema.
-func New(schema *compat.Schema) (*Schema, error) {
+// New compiles a root schema for a server that is not known.
+func New(schema *compat.Schema) (*Schema, error) { return Server{}.Compile(schema) }
+
+// Compile makes a root schema ready to treat objects as this server does.
+func (s Server) Compile(schema *compat.Schema) (*Schema, error) {
 	var internal apiextensions.JSONSchemaProps
 	if err := apiextv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(schema, &internal, nil); err != nil {
 		return nil, fmt.Errorf("the schema cannot be read: %w", err)
@@ -45,7 +48,7 @@ func New(schema *compat.Schema) (*Schema, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the schema is not structural: %w", err)
 	}
-	openAPI, _, err := validation.NewSchemaValidator(&internal)
+	openAPI, err := s.openAPIValidator(&internal)
 	if err != nil {
 		return nil, fmt.Errorf("the schema cannot be compiled: %w", err)
 	}
@@ -80,7 +83,7 @@ func (s *Schema) Prune(object Object) Object {
 func (s *Schema) ValidateRewrite(ctx context.Context, read Object) (bySchema, byRules field.ErrorList) {
 	written := s.Read(read)
 	correlated := common.NewCorrelatedObject(written, read, &model.Structural{Structural: s.Structural})
-	bySchema = validation.ValidateCustomResourceUpdate(nil, written, read, s.openAPI, validation.WithRatcheting(correlated))
+	bySchema = withFields(validation.ValidateCustomResourceUpdate(nil, written, read, s.openAPI, validation.WithRatcheting(correlated)))
 	bySchema = append(bySchema, objectmeta.Validate(ctx, nil, written, s.Structural, false)...)
 	if rules := s.rules(); rules != nil {
 		byRules, _ = rules.Validate(ctx, nil, s.Structural, written, read, celconfig.RuntimeCELCostBudget, cel.WithRatcheting(correlated))
@@ -90,7 +93,7 @@ func (s *Schema) ValidateRewrite(ctx context.Context, read Object) (bySchema, by
 
 // Validate judges the object as an update that changes nothing, without ratcheting.
 func (s *Schema) Validate(ctx context.Context, object Object) (bySchema, byRules field.ErrorList) {
-	bySchema = validation.ValidateCustomResource(nil, object, s.openAPI)
+	bySchema = withFields(validation.ValidateCustomResource(nil, object, s.openAPI))
 	bySchema = append(bySchema, objectmeta.Validate(ctx, nil, object, s.Structural, false)...)
 	bySchema = append(bySchema, listtype.ValidateListSetsAndMaps(nil, s.Structural, object)...)
 	if rules := s.rules(); rules != nil {
@@ -104,7 +107,12 @@ func DefaultOf(node *structuralschema.Structural) (value any, found bool) {
 	if node == nil || node.Default.Object == nil {
 		return nil, false
 	}
-	value = runtime.DeepCopyJSONValue(node.Default.Object)
+	return WithDefaults(node.Default.Object, node), true
+}
+
+// WithDefaults returns a copy of a value, with the defaults inside it filled in.
+func WithDefaults(value any, node *structuralschema.Structural) any {
+	value = runtime.DeepCopyJSONValue(value)
 	defaulting.Default(value, node)
-	return value, true
+	return value
 }

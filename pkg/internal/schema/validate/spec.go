@@ -23,6 +23,7 @@ func Spec(ctx context.Context, spec *compat.Spec) error {
 		}
 		problems := structuralschema.ValidateStructural(field.NewPath(name), compiled.Structural)
 		if len(problems) == 0 {
+			(&structuralschema.Visitor{Structural: dropRanges}).Visit(compiled.Structural)
 			problems, err = defaulting.ValidateDefaults(ctx, field.NewPath(name), compiled.Structural, true, true)
 		}
 		if err := errors.Join(err, problems.ToAggregate()); err != nil {

@@ -2,6 +2,7 @@ package harm
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
 )
@@ -13,33 +14,52 @@ type leaf struct {
 	value any
 }
 
-// vanishedLeaves returns the stored values that the converted object has fewer of, anywhere.
-// Defaults are left out.
-func vanishedLeaves(stored, converted Object, shape *node) map[fieldpath.Path][]any {
+// stray is a value that another form of its object does not show under the same name.
+type stray struct {
+	leaf
+	// hasVanished means that the other form has fewer such values, under any name.
+	hasVanished bool
+}
+
+// strays are those of one object, by path.
+type strays map[fieldpath.Path][]stray
+
+func (s strays) anyVanished() bool {
+	for _, atPath := range s {
+		if slices.ContainsFunc(atPath, func(one stray) bool { return one.hasVanished }) {
+			return true
+		}
+	}
+	return false
+}
+
+// straysOf leaves out defaults.
+func straysOf(stored, converted Object, shape *node) strays {
 	byValue := func(object Object, shape *node) map[string][]leaf {
 		leaves := map[string][]leaf{}
-		eachLeaf(leaf{fieldpath.Root, nil, Content(object)}, shape, func(l leaf) { leaves[spellJSON(l.value)] = append(leaves[spellJSON(l.value)], l) })
+		eachLeaf(leaf{fieldpath.Root, nil, Content(object)}, shape, func(l leaf) {
+			value := spellJSON(l.value)
+			leaves[value] = append(leaves[value], l)
+		})
 		return leaves
 	}
-	vanished, shown := map[fieldpath.Path][]any{}, byValue(converted, nil)
+	found, shown := strays{}, byValue(converted, nil)
 	for value, leaves := range byValue(stored, shape) {
-		if len(leaves) <= len(shown[value]) {
-			continue
-		}
+		hasVanished := len(leaves) > len(shown[value])
 		for _, l := range unmatched(leaves, shown[value]) {
 			if !isUnderDefault(stored, shape, l) {
-				vanished[l.path] = append(vanished[l.path], l.value)
+				found[l.path] = append(found[l.path], stray{l, hasVanished})
 			}
 		}
 	}
-	return vanished
+	return found
 }
 
 // unmatched pairs equal values off by the keys that lead to them, the longest common ending first.
 func unmatched(stored, converted []leaf) []leaf {
 	longest := slices.MaxFunc(stored, func(a, b leaf) int { return len(a.keys) - len(b.keys) })
-	for length := len(longest.keys); length > 0; length-- {
-		ending := func(l leaf) string { return spellJSON(l.keys[max(0, len(l.keys)-length):]) }
+	for length := len(longest.keys); length > 0 && len(stored) > 0; length-- {
+		ending := func(l leaf) string { return strings.Join(l.keys[max(0, len(l.keys)-length):], "\x00") }
 		spare, used := map[string]int{}, map[string]int{}
 		for _, l := range converted {
 			spare[ending(l)]++
