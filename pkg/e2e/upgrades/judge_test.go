@@ -77,7 +77,7 @@ func TestObjectIsInvalidOnlyIfTheServerSaysSo(t *testing.T) {
 		}
 	}
 	require.Subset(t, refused, []string{"default/past-bound", "default/old-format"})
-	assert.ElementsMatch(t, refused, harmed, "plan")
+	assert.ElementsMatch(t, refused, slices.Compact(slices.Sorted(slices.Values(harmed))), "plan")
 	report, _ := w.Audit(w.Widgets)
 	require.Len(t, report.Results, 1)
 	assert.ElementsMatch(t, refused, report.Results[0].Objects, "audit")
@@ -319,7 +319,7 @@ func TestAuditNamesWhatAnApplyAtTheOldVersionBreaks(t *testing.T) {
 
 func TestApplyAtTheOldVersionDuringTheWaitBreaksNothing(t *testing.T) {
 	w := world.Shared(t)
-	w.Inherit(w.Widget(world.Size))
+	w.Inherit(w.Widget(world.Size, world.Colour))
 	require.NoError(t, applyUnforced(w, "v1", "gitops", "size: 1"))
 	source := withNewDefault(w)
 	w.CLI(0, "apply", "-f", w.Path(source), "--remove-after=1h")

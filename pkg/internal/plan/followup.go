@@ -64,9 +64,9 @@ func (u update) pendingAfterContract() marks.Pending {
 	pending.OldValues = slices.Compact(slices.Sorted(slices.Values(pending.OldValues)))
 	// A default is no loss, but is stored like any value.
 	pending.Rewrite = pending.Rewrite || inspected.Objects > 0 && slices.ContainsFunc(u.Findings, u.removesDefault)
-	// An old version that loses the fields carried into it has to leave the objects' managedFields.
-	failsApply := sets.New(harm.VersionsThatFailApply(u.Desired)...)
-	pending.Rewrite = pending.Rewrite || failsApply.Delete(harm.VersionsThatFailApply(u.Live)...).Len() > 0
+	// Clients may have written at an old version during the wait. Without its carried fields, their entries fail server-side apply.
+	dropsCarried := slices.ContainsFunc(u.Findings, func(f compat.Finding) bool { return compat.Carried.IsRemovedBy(f, u.Live) })
+	pending.Rewrite = pending.Rewrite || dropsCarried && len(harm.VersionsThatFailApply(u.Desired)) > 0
 	return pending
 }
 

@@ -12,20 +12,23 @@ import (
 // Server-side apply converts an object to each version that its managedFields name, and prunes
 // nothing on the way. Without a webhook, it therefore fails on a value that such a version cannot hold.
 
-// VersionsThatFailApply lack a field of the storage version, or give it another type.
+// VersionsThatFailApply lack a field of the storage version, or give it another type. A field that
+// is only carried counts as lacking, since it will go.
 func VersionsThatFailApply(spec *compat.Spec) []string {
 	if compat.HasWebhook(spec) || spec.PreserveUnknownFields {
 		return nil
 	}
 	storage := compat.RootSchema(spec, compat.StorageVersion(spec))
 	return slices.DeleteFunc(compat.VersionNames(spec), func(name string) bool {
-		root := compat.RootSchema(spec, name)
+		if name == compat.StorageVersion(spec) {
+			return true
+		}
+		root := compat.Carried.RemovedFrom(compat.RootSchema(spec, name))
 		retypes := func(f compat.Finding) bool {
 			typed := fieldpath.Find(root, f.Path())
 			return (f.Kind == compat.TypeChanged || f.Kind == compat.FieldTyped) && typed != nil && typed.Type != ""
 		}
-		isStorage := name == compat.StorageVersion(spec)
-		return isStorage || len(fieldpath.Lacking(root, storage)) == 0 && !slices.ContainsFunc(compat.CompareSchemas(storage, root), retypes)
+		return len(fieldpath.Lacking(root, storage)) == 0 && !slices.ContainsFunc(compat.CompareSchemas(storage, root), retypes)
 	})
 }
 
