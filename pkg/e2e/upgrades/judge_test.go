@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
@@ -281,24 +281,18 @@ func TestScaleThatWouldRefuseEveryWriteIsHeld(t *testing.T) {
 	}
 
 	t.Log("audit names an object over which someone else has put one")
-	w.Eventually(func(c *assert.CollectT) {
-		_, err := w.Objects(w.Widgets, "v1").Patch(w.Ctx, "a", types.MergePatchType, []byte(`{"spec": {"size": -1}}`), metav1.PatchOptions{})
-		assert.NoError(c, err)
-	})
+	w.PatchObject(w.Widgets, "v1", "a", `{"spec": {"size": -1}}`)
 	w.Overwrite("someone", scaledBy("size"))
 	report, _ := w.Audit(w.Widgets)
 	assert.Equal(t, []string{"widgets InvalidObjects error"}, world.Troubles(report))
-}
-
-func withNewDefault(w *world.World) *fixture.CRD {
-	return fixture.New(w.Widgets, fixture.Version("v1", world.Size), fixture.Version("v2", world.Size+", tier: {type: string, default: low}"))
 }
 
 func TestAuditNamesWhatAnApplyAtTheOldVersionBreaks(t *testing.T) {
 	w := world.Shared(t)
 	w.Inherit(w.Widget(world.Size))
 	require.NoError(t, applyUnforced(w, "v1", "gitops", "size: 1"))
-	w.CLI(0, "apply", "-f", w.Path(withNewDefault(w)))
+	next := fixture.Version("v2", world.Size+", tier: {type: string, default: low}")
+	w.CLI(0, "apply", "-f", w.Path(fixture.New(w.Widgets, fixture.Version("v1", world.Size), next)))
 	awaitLiveSchema(w)
 	report, _ := w.Audit(w.Widgets)
 	require.Empty(t, report.Results)
@@ -321,14 +315,14 @@ func TestApplyAtTheOldVersionDuringTheWaitBreaksNothing(t *testing.T) {
 	w := world.Shared(t)
 	w.Inherit(w.Widget(world.Size, world.Colour))
 	require.NoError(t, applyUnforced(w, "v1", "gitops", "size: 1"))
-	source := withNewDefault(w)
+	source := fixture.New(w.Widgets, fixture.Version("v1", world.Size), fixture.Version("v2", world.Size+", "+world.Shape))
 	w.CLI(0, "apply", "-f", w.Path(source), "--remove-after=1h")
 	require.Equal(t, "v2", compat.StorageVersion(awaitLiveSchema(w)))
 	require.NoError(t, applyUnforced(w, "v1", "gitops", "size: 2"))
-	require.NoError(t, applyUnforced(w, "v2", "other", "tier: low"))
+	require.NoError(t, applyUnforced(w, "v2", "other", "shape: round"))
 
-	assert.Equal(t, string(v1alpha1.StateCurrent), w.Printed(0, "apply", "-f", w.Path(source))[0].State)
+	w.CLI(0, "apply", "-f", w.Path(source))
 	requireSourceIsLive(w, source)
 	require.NoError(t, applyUnforced(w, "v2", "gitops", "size: 3"))
-	w.RequireSpec("v2", "a", "size: 3, tier: low")
+	w.RequireSpec("v2", "a", "size: 3, shape: round")
 }

@@ -96,7 +96,8 @@ func (m *migration) attempt(ctx context.Context) (err error) {
 	toLeave := slices.Concat(recovery.Versions(), harm.VersionsThatFailApply(&m.crd.Spec))
 	stale := slices.DeleteFunc(sets.List(named), func(name string) bool {
 		version := compat.FindVersion(&m.crd.Spec, name)
-		return version != nil && (version.Storage || version.Served && !slices.Contains(toLeave, name) && (!m.Deprecated || !version.Deprecated))
+		return version != nil &&
+			(version.Storage || version.Served && !slices.Contains(toLeave, name) && (!m.Deprecated || !version.Deprecated))
 	})
 	if hiding := change.VersionsToServe(); len(hiding) > 0 && count > 0 {
 		if m.Recover || len(stale)+len(recovery.Versions()) > 0 || len(m.crd.Status.StoredVersions) > 1 {

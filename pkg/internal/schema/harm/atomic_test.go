@@ -48,7 +48,8 @@ func TestListOrMapThatBecomesAtomic(t *testing.T) {
 			[]any{applier(`"f:m": {"f:a": {}}`), applier(`"f:m": {"f:b": {}}`)}, "FieldTyped:spec.f.m LosesValue spec.f.m"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			harms, _ := judge(t, update{live: field(test.live), desired: field(test.desired), object: "f: " + test.value, owners: test.owners})
+			live, desired := field(test.live), field(test.desired)
+			harms, _ := judge(t, update{live: live, desired: desired, object: "f: " + test.value, owners: test.owners})
 			assert.Equal(t, test.harm, strings.Join(harms, "; "))
 		})
 	}

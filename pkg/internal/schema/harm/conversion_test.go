@@ -60,9 +60,9 @@ func TestValueThatStraysInConversionIsProbed(t *testing.T) {
 	} {
 		judge, err := harm.NewJudge(behindWebhook(fields, "amount: {"+whole+"}"))
 		require.NoError(t, err)
-		probes := 0
+		views, probes := viewsOf(test.stored, "amount: 1, moved: {tags: [x]}"), 0
 		for range 10 {
-			harms, err := judge.ConversionHarms(viewsOf(test.stored, "amount: 1, moved: {tags: [x]}"), func(harm.Probe) (harm.Outcome, error) {
+			harms, err := judge.ConversionHarms(views, func(harm.Probe) (harm.Outcome, error) {
 				probes++
 				return test.outcome, nil
 			})
@@ -103,10 +103,11 @@ func TestEditsThatAreTried(t *testing.T) {
 
 func TestProbeThatFailsStopsOnlyWhatDependsOnIt(t *testing.T) {
 	forbidden := errors.New("forbidden")
+	refused := func(harm.Probe) (harm.Outcome, error) { return harm.Untold, forbidden }
 	for stored, want := range map[string]error{"size: 1": nil, "size: 2": forbidden} {
 		judge, err := harm.NewJudge(behindWebhook(size, "amount: {"+whole+"}"))
 		require.NoError(t, err)
-		harms, err := judge.ConversionHarms(viewsOf(stored, "amount: 1"), func(harm.Probe) (harm.Outcome, error) { return harm.Untold, forbidden })
+		harms, err := judge.ConversionHarms(viewsOf(stored, "amount: 1"), refused)
 		assert.Equal(t, want, err, stored)
 		assert.Empty(t, harms, stored)
 	}
@@ -121,7 +122,8 @@ func TestWhatAWebhookLeavesInAGraft(t *testing.T) {
 		lost             []string
 	}{
 		{"defaults", "tier: low, keep: {days: 3}", "tier: low, keep: {days: 3}", harm.HasNoEffect, nil},
-		{"values in their place", "tier: high, keep: {days: 4}", "tier: high, keep: {days: 4}", harm.Shows, []string{"spec.keep", "spec.tier"}},
+		{"values in their place", "tier: high, keep: {days: 4}", "tier: high, keep: {days: 4}", harm.Shows,
+			[]string{"spec.keep", "spec.tier"}},
 		{"copied", "size: 7", "size: 7, amount: 7", harm.Shows, nil},
 		{"copied, behind a fence", "size: 7", "size: 7, amount: 7", harm.Untold, nil},
 		{"equal to another by chance", "size: 7", "size: 7, amount: 7", harm.HasNoEffect, []string{"spec.size"}},

@@ -12,9 +12,9 @@ import (
 )
 
 func scaled(crd *fixture.CRD, replicas string) *fixture.CRD {
-	crd.Spec.Versions[0].Subresources = &apiextv1.CustomResourceSubresources{
-		Scale: &harm.Scale{SpecReplicasPath: ".spec." + replicas, StatusReplicasPath: ".status.size", LabelSelectorPath: new(".spec.selector")},
-	}
+	crd.Spec.Versions[0].Subresources = &apiextv1.CustomResourceSubresources{Scale: &harm.Scale{
+		SpecReplicasPath: ".spec." + replicas, StatusReplicasPath: ".status.size", LabelSelectorPath: new(".spec.selector"),
+	}}
 	return crd
 }
 

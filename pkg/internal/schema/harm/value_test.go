@@ -27,7 +27,8 @@ func TestDefaultThatChanges(t *testing.T) {
 		{"it spells out a default inside it", filled, "{keep: 3}", "{keep: 3, prune: true}", ""},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			harms, _ := judge(t, update{live: field(test.schema + ", default: " + test.before), desired: field(test.schema + ", default: " + test.after)})
+			live, desired := field(test.schema+", default: "+test.before), field(test.schema+", default: "+test.after)
+			harms, _ := judge(t, update{live: live, desired: desired})
 			assert.Equal(t, test.harm, strings.Join(harms, "; "))
 		})
 	}

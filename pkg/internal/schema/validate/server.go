@@ -45,7 +45,8 @@ func (s Server) openAPIValidator(schema *apiextensions.JSONSchemaProps) (validat
 		if s.checksRanges {
 			return stripFormat(node)
 		}
-		if slices.Equal(node.Type, []string{"integer"}) && slices.ContainsFunc([]*float64{node.Minimum, node.Maximum, node.MultipleOf}, isNoInteger) {
+		bounds := []*float64{node.Minimum, node.Maximum, node.MultipleOf}
+		if slices.Equal(node.Type, []string{"integer"}) && slices.ContainsFunc(bounds, isNoInteger) {
 			// The library checks the range only where a node lists a single type.
 			node.Type = spec.StringOrArray{"integer", "integer"}
 		}
