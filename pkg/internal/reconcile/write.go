@@ -8,6 +8,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
@@ -108,8 +109,8 @@ func (r *run) pretend(decision plan.Decision) {
 // send is the one place that creates or updates a CRD. Each update names the resourceVersion that
 // was decided on.
 func (r *run) send(ctx context.Context, action plan.Action, crd *plan.CRD) (written *plan.CRD, err error) {
-	if r.DryRun && (action == plan.DropVersions || action == plan.Record) {
-		return crd, nil // the server would refuse the first, since nothing was migrated
+	if r.DryRun && (action == plan.Record || r.lacksStoredVersion(crd)) {
+		return crd, nil
 	}
 	var dryRun []string
 	if r.DryRun || action == plan.DryRun {
@@ -135,6 +136,11 @@ func (r *run) send(ctx context.Context, action plan.Action, crd *plan.CRD) (writ
 		return crd, nil
 	}
 	return written, objects.ConflictAsChange(err)
+}
+
+// lacksStoredVersion is true of the specs that the server refuses a dry run, because that has migrated nothing.
+func (r *run) lacksStoredVersion(crd *plan.CRD) bool {
+	return r.stored != nil && !sets.New(compat.VersionNames(&crd.Spec)...).HasAll(r.stored.Status.StoredVersions...)
 }
 
 // wrote counts and reports a write that was made, and observes its result.
