@@ -266,8 +266,7 @@ func isServerFault(err error) bool {
 	return errors.As(err, &status) && status.Status().Code == http.StatusInternalServerError
 }
 
-// readAll reads each object at each served version. Then it dry-runs a write-back at each, since a
-// real one would hide what the next version does.
+// readAll reads each object at each served version.
 func (k *kindRun) readAll(live *crdSpec) {
 	objects := map[string][]*unstructured.Unstructured{}
 	k.lastRead = nil
@@ -295,11 +294,15 @@ func (k *kindRun) readAll(live *crdSpec) {
 		}
 		k.ledger.read(name, responses)
 		k.lastRead = append(k.lastRead, objects[name]...)
-		for _, object := range objects[name] {
-			options := metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}
-			if response, err := k.at(k.servers.prompt, object.GroupVersionKind().Version).Update(k.Ctx, object, options); err == nil {
-				k.ledger.wouldWrite(name, k.shownBy(response))
-			}
+	}
+}
+
+// tryWriteBacks dry-runs a write-back of each object at each version, since a real one would hide what the next version does.
+func (k *kindRun) tryWriteBacks() {
+	for _, object := range k.lastRead {
+		options := metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}
+		if response, err := k.at(k.servers.prompt, object.GroupVersionKind().Version).Update(k.Ctx, object, options); err == nil {
+			k.ledger.wouldWrite(object.GetName(), k.shownBy(response))
 		}
 	}
 }

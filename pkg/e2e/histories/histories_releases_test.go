@@ -1,6 +1,7 @@
 package histories
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -108,7 +109,7 @@ func (s *script) firstVersions(d dice) []crdVersion {
 	for range 2 {
 		d.addField(root)
 	}
-	d.Revalidate(root)
+	d.changeLimit(root)
 	first := crdVersion{Name: oneOf(d, versionNames[:3]...), Served: true, Storage: true, Schema: &apiextv1.CustomResourceValidation{OpenAPIV3Schema: root}}
 	if d.percent(50) {
 		toggleStatus(&first)
@@ -175,17 +176,18 @@ func (d dice) changeVersion(version *crdVersion) {
 		d.removeField(root)
 	case roll < 36:
 		d.addField(root)
-	case roll < 48:
-		d.Revalidate(root)
-		d.Revalidate(root)
-	case roll < 62:
+	case roll < 52:
+		d.changeLimit(root)
+	case roll < 64:
 		d.editField(root, func(parent *schemaNode, name string) { parent.Properties[name] = d.field() })
-	case roll < 70:
+	case roll < 72:
 		d.changeDefault(root)
-	case roll < 75:
+	case roll < 77:
 		toggleStatus(version)
-	case roll < 78:
+	case roll < 80:
 		toggleScale(version)
+	case roll < 86:
+		d.Revalidate(root)
 	default:
 		changed := d.Change(root)
 		for name, top := range changed.Properties {
@@ -311,6 +313,35 @@ func (d dice) changeDefault(root *schemaNode) {
 			if field.Default != nil {
 				edits = append(edits, edit, edit, edit) // changing a default is riskier than adding one
 			}
+		}
+		return edits
+	})
+}
+
+// limits overlap in part, so that any two of a type refuse some value together, and each takes some that the other refuses.
+var limits = map[string][]string{
+	"integer": {"minimum: 0, maximum: 2", "minimum: 2, maximum: 3", "multipleOf: 2", rule("self < 3"), rule("self >= 2 && self < 100")},
+	"string":  {"maxLength: 2", "minLength: 2, maxLength: 3", "pattern: ^a", rule("size(self) < 3"), rule("self.contains('b')")},
+}
+
+func rule(text string) string { return `x-kubernetes-validations: [{rule: "` + text + `"}]` }
+
+// changeLimit gives a field of the spec other validation, and mostly one that has some.
+func (d dice) changeLimit(root *schemaNode) {
+	spec := &schemaNode{Properties: map[string]schemaNode{"spec": root.Properties["spec"]}}
+	d.editOne(spec, func(node *schemaNode) (edits []func()) {
+		for _, name := range slices.Sorted(maps.Keys(node.Properties)) {
+			field := node.Properties[name]
+			if limits[field.Type] == nil {
+				continue
+			}
+			weight := 1
+			if field.Title != "" {
+				weight = 20
+			}
+			edits = append(edits, slices.Repeat([]func(){func() {
+				node.Properties[name] = *fixture.Schema(fmt.Sprintf("{type: %s, title: limited, %s}", field.Type, oneOf(d, limits[field.Type]...)))
+			}}, weight)...)
 		}
 		return edits
 	})

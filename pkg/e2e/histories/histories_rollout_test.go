@@ -17,6 +17,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
 
 // The values of --remove-after. A short wait is over by the time that the servers have caught up with the Switch.
@@ -187,6 +188,9 @@ func (h *historyRun) apply(d dice, a *applyRun) {
 		h.note("the live spec of %s:\n%s", k.script.name, describeSpec(u.after))
 		h.servers.count(sawEnding + cmp.Or(u.result.State, "in an error"))
 		k.readAll(u.after)
+		if !compat.Equal(u.before, u.after) {
+			k.tryWriteBacks()
+		}
 		u.backup = k.readBackups()
 		k.checkLosses(u)
 		k.checkRunningRelease(d.fork(), a, u)

@@ -114,7 +114,8 @@ func tryHistory(w *world.World, servers *historyServers, seed, attempt int) (isF
 		return true
 	}
 	h.note("an API server was more than %s behind during this update", promisedLag)
-	if h.lostStoredValue || attempt == maxAttempts {
+	isAboutSpec := func(kind string) bool { return len(h.violations[kind]) > 0 }
+	if h.lostStoredValue || slices.ContainsFunc([]string{takenWhileHeld, validationLapsed, specRefused}, isAboutSpec) || attempt == maxAttempts {
 		return true
 	}
 	w.T.Logf("seed %d runs again, since an API server was more than %s behind: %v", seed, promisedLag, h.violations)
