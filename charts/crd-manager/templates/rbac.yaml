@@ -74,7 +74,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ $lease }}]
-    verbs: [update, watch]
+    verbs: [update]
   {{- with (include "crd-manager.remote" . | fromJson).secrets }}
   # The credentials of sources.
   - apiGroups: [""]

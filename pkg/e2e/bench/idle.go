@@ -91,5 +91,5 @@ func (b *bench) failover() {
 	stopped.print("after a clean stop")
 	crashed.print("after a crash")
 	atMost("the slowest after a clean stop, in s", slices.Max(stopped).Seconds(), 3)
-	atMost("the slowest after a crash, in s", slices.Max(crashed).Seconds(), kube.LeaseDuration.Seconds())
+	atMost("the slowest after a crash, in s", slices.Max(crashed).Seconds(), kube.LeaseDuration.Seconds()+5)
 }

@@ -369,7 +369,8 @@ func TestMigrationGoesOnPastARefusedObject(t *testing.T) {
 		require.Equal(t, expected, codes)
 	}
 
-	w.Release("", w.At("v2", world.Colour))
+	// Removing v1 would write each object once more, to take it out of managedFields.
+	w.Release(`{name: "*", removeAfter: never}`, w.At("v2", world.Colour))
 	w.Eventually(func(c *assert.CollectT) { assert.GreaterOrEqual(c, len(w.Writes(refused)), 3) })
 	requireOthersWrittenOnce()
 	assert.Equal(t, []string{"v1", "v2"}, w.CRD(w.Widgets).Status.StoredVersions)

@@ -10,9 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
-	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
+	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 )
 
 func TestOverwriteIsRepaired(t *testing.T) {
@@ -176,15 +176,16 @@ func TestStandbyTakesOver(t *testing.T) {
 	code, _ := w.HTTPGet(standby, "/readyz")
 	assert.Equal(t, 200, code)
 	w.AwaitOutput(standby, "Standing by")
-	reads := func() int {
-		return len(w.RequestsOf(w.Name, func(r testcluster.Request) bool { return r.Resource == "leases" && r.Verb == "get" }))
-	}
-	before := reads()
-	w.Heartbeats(4)
-	assert.Equal(t, before, reads(), "the standby watches the lease")
+	w.Heartbeats(3)
 	assert.NotContains(t, standby.Output(), "Serving policies")
 
+	holder := func() string {
+		const output = "-o=jsonpath={.spec.holderIdentity}"
+		return w.RunKubectl("", "get", "lease", "-n", w.Name, kube.LeaseName(w.Name), output).Succeeds(t).Stdout
+	}
+	first := holder()
 	require.Zero(t, leader.Stop())
+	assert.NotEqual(t, first, holder(), "a leader that stops gives up its lease")
 	w.Release("", w.Widget(world.Size, world.Colour))
 	w.AwaitField(w.Widgets, "spec.colour")
 	assert.Contains(t, standby.Output(), "Serving policies")

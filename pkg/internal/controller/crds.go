@@ -63,16 +63,20 @@ type pagedOnly struct{ *cache.ListWatch }
 
 func (pagedOnly) IsWatchListSemanticsUnSupported() bool { return true }
 
-func newCRDInformer(clients *kube.Clients) cache.SharedIndexInformer {
-	informer := cache.NewSharedIndexInformerWithOptions(pagedOnly{&cache.ListWatch{
+func newCRDInformer(clients *kube.Clients, onRestore func()) (informer cache.SharedIndexInformer) {
+	crds := clients.Metadata.Resource(kube.CRDResource)
+	informer = cache.NewSharedIndexInformerWithOptions(pagedOnly{&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (_ runtime.Object, err error) {
 			list := &metav1.List{}
 			list.ResourceVersion, err = clients.EachCRD(ctx, func(crd *metav1.PartialObjectMetadata) {
 				list.Items = append(list.Items, runtime.RawExtension{Object: toCached(crd)})
 			})
+			if err == nil && hasGoneBack(informer, list) {
+				onRestore()
+			}
 			return list, err
 		},
-		WatchFuncWithContext: clients.Metadata.Resource(kube.CRDResource).Watch,
+		WatchFuncWithContext: relistAfterRestore(crds, crds.Watch),
 	}}, &metav1.PartialObjectMetadata{}, cache.SharedIndexInformerOptions{})
 	_ = informer.SetTransform(func(object any) (any, error) { // fails only on a running informer
 		if crd, isFull := object.(*metav1.PartialObjectMetadata); isFull {

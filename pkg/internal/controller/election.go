@@ -22,10 +22,11 @@ import (
 )
 
 // A leader that cannot renew stops retryPeriod + renewDeadline after its last renewal. That sum
-// must stay below kube.LeaseDuration, after which a standby takes over.
+// must stay below kube.LeaseDuration, after which a standby takes over. A standby reads the lease
+// every 1 to 2.2 retryPeriods.
 const (
 	renewDeadline = 7 * time.Second
-	retryPeriod   = 1200 * time.Millisecond
+	retryPeriod   = time.Second
 )
 
 // whileLeader runs lead whenever this process holds the manager's lease, until ctx ends or lead
@@ -44,7 +45,6 @@ func whileLeader(ctx context.Context, client coordination.LeasesGetter, namespac
 	lock := &resourcelock.LeaseLock{LeaseMeta: meta, Client: client, LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}}
 	defer release(ctx, lock)
 	for err = nil; err == nil && ctx.Err() == nil; {
-		(&standby{leases: leases, name: meta.Name, identity: lock.Identity()}).awaitVacancy(ctx)
 		err = leadOnce(ctx, lock, lead)
 	}
 	return err
@@ -53,6 +53,7 @@ func whileLeader(ctx context.Context, client coordination.LeasesGetter, namespac
 func leadOnce(ctx context.Context, lock resourcelock.Interface, lead func(context.Context) error) error {
 	work, stopWork := context.WithCancelCause(ctx)
 	defer stopWork(nil)
+	onLost := func() { stopWork(reconcile.ErrNotLeader) }
 	// The lease is renewed until the work has ended, also after ctx has.
 	election, resign := context.WithCancel(context.WithoutCancel(ctx))
 	elected := make(chan struct{})
@@ -62,10 +63,16 @@ func leadOnce(ctx context.Context, lock resourcelock.Interface, lead func(contex
 	electing.Go(func() {
 		// No ReleaseOnCancel: with it, a leader that cannot reach the server works on while the release blocks.
 		leaderelection.RunOrDie(election, leaderelection.LeaderElectionConfig{
-			Lock: lock, LeaseDuration: kube.LeaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+			Lock:          &strictLock{Interface: lock, onLost: onLost},
+			LeaseDuration: kube.LeaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 			Callbacks: leaderelection.LeaderCallbacks{
 				OnStartedLeading: func(context.Context) { close(elected) },
-				OnStoppedLeading: func() { stopWork(reconcile.ErrNotLeader) },
+				OnStoppedLeading: onLost,
+				OnNewLeader: func(leader string) {
+					if leader != "" && leader != lock.Identity() {
+						logrus.WithField("leader", leader).Info("Standing by")
+					}
+				},
 			},
 		})
 	})
@@ -81,6 +88,33 @@ func leadOnce(ctx context.Context, lock resourcelock.Interface, lead func(contex
 		logrus.Warn("Lost the lease; standing by")
 	}
 	return nil
+}
+
+// strictLock calls onLost as soon as a leader reads a lease that is not the one it last renewed: another
+// replica has it, or etcd was restored. The election alone would let the work go on until renewDeadline
+// in the first case, and for good in the second.
+type strictLock struct {
+	resourcelock.Interface
+	onLost func()
+	// renewedAt is zero until the lease is ours.
+	renewedAt time.Time
+}
+
+func (l *strictLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	err := l.Interface.Update(ctx, record)
+	if err == nil {
+		l.renewedAt = record.RenewTime.Truncate(time.Microsecond) // as it is stored
+	}
+	return err
+}
+
+func (l *strictLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	record, raw, err := l.Interface.Get(ctx)
+	isAnother := err == nil && (record.HolderIdentity != l.Identity() || record.RenewTime.Time.Before(l.renewedAt))
+	if !l.renewedAt.IsZero() && (isAnother || apierrors.IsNotFound(err)) {
+		l.onLost()
+	}
+	return record, raw, err
 }
 
 // release lets a standby take over at once. If it fails, the lease expires.

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,15 +33,17 @@ const (
 	resyncPeriod = 10 * time.Minute
 )
 
-// handler holds the controllers and workers of a manager. It lives from gaining the lease to losing it.
+// handler holds the controllers and workers of a manager. It lives from gaining the lease to losing it,
+// or to a restore of etcd.
 type handler struct {
 	*manager
 	// ctx ends with the leadership. Lasso gives handlers no context of their own.
 	ctx       context.Context
+	cancel    context.CancelCauseFunc
 	scheduler *schedule.Scheduler
 	policies  generated.CRDPolicyController
 	crds      lasso.Controller
-	events    eventQueue
+	events    events
 	guards    *guardWatch
 	// ConfigMaps and folders are watched only once a policy uses one, so a manager that has none
 	// needs no right to them.
@@ -52,6 +55,8 @@ type handler struct {
 	mutex   sync.Mutex
 	active  map[string]*policy
 	workers sync.WaitGroup
+	// running has the workers of each CRD, of any policy, until they have returned.
+	running map[string][]*worker
 }
 
 // Register wires every handler.
@@ -60,7 +65,7 @@ func (h *handler) Register(ctx context.Context) error {
 	h.policies.OnChange(ctx, "crd-manager-policy", h.onPolicy)
 	// A CRD changed. A repair starts here: onCRD notifies the CRD's worker, which calls Reconcile
 	// and then enqueues the policy, so that onPolicy publishes the result.
-	h.crds = newController(ctx, "crd", newCRDInformer(h.clients), h.onCRD)
+	h.crds = newController(ctx, "crd", newCRDInformer(h.clients, func() { h.cancel(errRestored) }), h.onCRD)
 	// A source changed.
 	h.watchConfigMaps = sync.OnceFunc(func() {
 		go func() { _ = newController(ctx, "configmap", h.newConfigMapInformer(), h.onConfigMap).Start(ctx, 1) }()
@@ -77,10 +82,23 @@ func (h *handler) Register(ctx context.Context) error {
 
 // lead runs the controllers. It returns when ctx has ended and every worker has stopped.
 func (m *manager) lead(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
+	for {
+		err := m.runHandler(ctx)
+		if !errors.Is(err, errRestored) {
+			return err
+		}
+		logrus.WithError(err).Warn("Starting afresh")
+	}
+}
+
+func (m *manager) runHandler(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
 	reconciler := reconcile.New(m.clients, m.gitVersion)
-	h := &handler{manager: m, ctx: ctx, scheduler: schedule.New(reconciler), active: map[string]*policy{}, events: newEventQueue(ctx, m.core)}
-	defer h.stop(cancel)
+	h := &handler{
+		manager: m, ctx: ctx, cancel: cancel, scheduler: schedule.New(reconciler), events: newEvents(ctx, m.clients.Config),
+		active: map[string]*policy{}, running: map[string][]*worker{},
+	}
+	defer h.stop()
 	if m.Backup {
 		reconciler.Backups = backup.NewSecrets(m.core.Secrets(m.Namespace))
 	}
@@ -103,11 +121,13 @@ func (m *manager) lead(ctx context.Context) error {
 		}
 	}()
 	select {
-	case err := <-failed:
-		return err
+	case err = <-failed:
 	case <-ctx.Done():
-		return nil
 	}
+	if errors.Is(context.Cause(ctx), errRestored) {
+		return errRestored
+	}
+	return err
 }
 
 func newFactory(config *rest.Config) (*crdmanager.Factory, error) {
@@ -149,14 +169,39 @@ func newController(ctx context.Context, name string, informer cache.SharedIndexI
 func (h *handler) startWorker(w *worker) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
-	if h.ctx.Err() == nil {
-		h.workers.Go(w.run)
+	if h.ctx.Err() != nil {
+		return
 	}
+	h.running[w.name] = append(h.running[w.name], w)
+	h.workers.Go(func() {
+		w.run()
+		h.mutex.Lock()
+		defer h.mutex.Unlock()
+		h.running[w.name] = slices.DeleteFunc(h.running[w.name], func(other *worker) bool { return other == w })
+		if len(h.running[w.name]) == 0 {
+			delete(h.running, w.name)
+		}
+	})
 }
 
-func (h *handler) stop(cancel context.CancelFunc) {
+// awaitStoppedWorkers returns when the workers of a CRD that were told to stop have done so, or ctx ends.
+// Such a worker still lifts its fence, and could not tell that from the fence of its successor.
+func (h *handler) awaitStoppedWorkers(ctx context.Context, crd string) error {
+	h.mutex.Lock()
+	stopping := slices.DeleteFunc(slices.Clone(h.running[crd]), func(w *worker) bool { return w.ctx.Err() == nil })
+	h.mutex.Unlock()
+	for _, w := range stopping {
+		select {
+		case <-w.done:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+func (h *handler) stop() {
 	h.mutex.Lock() // so that startWorker adds none once the wait has begun
-	cancel()
+	h.cancel(nil)
 	h.mutex.Unlock()
 	h.workers.Wait()
 	h.metrics.StopLeading()

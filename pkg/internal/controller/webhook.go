@@ -38,7 +38,7 @@ type webhook struct {
 	*manager
 	*admission.Server
 	policies cache.SharedIndexInformer
-	events   eventQueue
+	events   events
 	started  time.Time
 	// changed asks the leader for a probe.
 	changed chan struct{}
@@ -53,8 +53,10 @@ func (m *manager) startWebhook(ctx context.Context) (*webhook, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--webhook-listen: %w", err)
 	}
-	w := &webhook{manager: m, events: newEventQueue(ctx, m.core), started: time.Now(), changed: make(chan struct{}, 1)}
+	w := &webhook{manager: m, events: newEvents(ctx, m.clients.Config), started: time.Now(), changed: make(chan struct{}, 1)}
 	source := cache.NewListWatchFromClient(m.clients.PolicyWatchREST, v1alpha1.CRDPolicyResourceName, "", fields.Everything())
+	resource := m.clients.Metadata.Resource(v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.CRDPolicyResourceName))
+	source.WatchFuncWithContext = relistAfterRestore(resource, source.WatchFuncWithContext)
 	w.policies = cache.NewSharedIndexInformer(pagedOnly{source}, &v1alpha1.CRDPolicy{}, 0, nil)
 	go func() {
 		// On a new cluster the leader has yet to create the kind, and an informer would back off for long.
@@ -102,7 +104,7 @@ func (w *webhook) policy(name string) *v1alpha1.CRDPolicy {
 func (w *webhook) prevented(prevention admission.Prevention) {
 	w.metrics.CountPrevention(prevention.Policy, prevention.CRD, prevention.Writer)
 	if policy := w.policy(prevention.Policy); policy != nil {
-		announce(w.events, policy.Name, policy.UID, status.PreventedEvent(prevention.CRD, prevention.Writer, prevention.Kept))
+		w.events.announce(policy.Name, policy.UID, status.PreventedEvent(prevention.CRD, prevention.Writer, prevention.Kept))
 	}
 }
 

@@ -26,6 +26,8 @@ type worker struct {
 	metadata  func() reconcile.Metadata
 	// onStatus is called when there is a new status.
 	onStatus func()
+	// done is closed when run has returned.
+	done chan struct{}
 
 	mutex sync.Mutex
 	// stale asks for another run although the CRD has not changed: a resync, or a change of a peer.
@@ -49,11 +51,14 @@ type workerState struct {
 }
 
 func (h *handler) newWorker(ctx context.Context, desired plan.Desired, request reconcile.Request, releases *schedule.Releases, onStatus func()) *worker {
-	w := &worker{name: desired.Name, onStatus: onStatus, notified: make(chan struct{}), cancelRun: func() {}}
+	w := &worker{name: desired.Name, onStatus: onStatus, done: make(chan struct{}), notified: make(chan struct{}), cancelRun: func() {}}
 	w.desired, w.busySince = desired, time.Now()
 	w.ctx, w.stop = context.WithCancel(ctx)
 	w.metadata = func() reconcile.Metadata { return h.cachedMetadata(w.name) }
 	w.reconcile = func(ctx context.Context, desired plan.Desired) reconcile.Result {
+		if err := h.awaitStoppedWorkers(ctx, w.name); err != nil {
+			return reconcile.Result{Err: err}
+		}
 		request.Desired, request.Cache = desired, w
 		return h.scheduler.Reconcile(ctx, request, releases)
 	}
@@ -63,6 +68,7 @@ func (h *handler) newWorker(ctx context.Context, desired plan.Desired, request r
 // run reconciles, publishes and waits, until the worker is stopped. The wait ends on a notification
 // that idle accepts, or when ctx is cancelled: by AwaitRequeue, or by setDesired.
 func (w *worker) run() {
+	defer close(w.done)
 	for w.ctx.Err() == nil {
 		ctx, cancel := context.WithCancel(w.ctx)
 		desired, notified := w.begin(cancel)

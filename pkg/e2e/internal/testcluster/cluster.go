@@ -81,6 +81,7 @@ type Cluster struct {
 	options   Options
 	program   string
 	plane     *envtest.ControlPlane
+	etcd      *envtest.Etcd
 	others    []*envtest.APIServer
 	proxies   []*httptest.Server
 	audit     auditLog

@@ -5,12 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 )
 
 // Store is what the API server keeps its objects in.
@@ -32,12 +37,42 @@ func (c *Cluster) startStore() (*url.URL, error) {
 	if err != nil {
 		return nil, err
 	}
-	etcd := &envtest.Etcd{Path: program, StartTimeout: startTimeout}
-	c.stopStore = etcd.Stop
-	if err := etcd.Start(); err != nil {
+	c.etcd = &envtest.Etcd{Path: program, DataDir: filepath.Join(c.Dir, "etcd"), StartTimeout: startTimeout}
+	c.stopStore = c.etcd.Stop
+	if err := c.etcd.Start(); err != nil {
 		return nil, fmt.Errorf("starting %s: %w", program, err)
 	}
-	return etcd.URL, nil
+	return c.etcd.URL, nil
+}
+
+// Snapshot starts another etcd from a copy of this one's data, with an API server of its own. It
+// returns the clients for that, which take this cluster's credentials. Stop ends both.
+func (c *Cluster) Snapshot() (*Cluster, error) {
+	dir, err := os.MkdirTemp(c.Dir, "snapshot-")
+	if err != nil {
+		return nil, err
+	}
+	if err := c.etcd.Stop(); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(os.CopyFS(dir, os.DirFS(c.etcd.DataDir)), c.etcd.Start()); err != nil {
+		return nil, err
+	}
+	etcd, stopOthers := &envtest.Etcd{Path: c.etcd.Path, DataDir: dir, StartTimeout: startTimeout}, c.stopStore
+	c.stopStore = func() error { return errors.Join(etcd.Stop(), stopOthers()) }
+	if err := etcd.Start(); err != nil {
+		return nil, err
+	}
+	config, err := c.addAPIServer(etcd.URL)
+	if err != nil {
+		return nil, err
+	}
+	snapshot := &Cluster{Dir: c.Dir, options: c.options}
+	if snapshot.Clients, err = kube.New(config); err != nil {
+		return nil, err
+	}
+	snapshot.Kube, err = kubernetes.NewForConfig(snapshot.Config)
+	return snapshot, err
 }
 
 var kineAddress = regexp.MustCompile(`Kine available at (http://127\.0\.0\.1:\d+)\D`)
