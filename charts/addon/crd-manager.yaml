@@ -136,7 +136,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [crd-manager-default]
-    verbs: [update, watch]
+    verbs: [update]
   # For backups, which the manager cannot read back.
   - apiGroups: [""]
     resources: [secrets]
@@ -233,6 +233,7 @@ spec:
             - --revision=8d747a63f7b1
             - --distribution=auto
             - --suspend=false
+            - --remove-after=1h
             - --backup
             - --log-level=info
             - --log-format=text

@@ -26,6 +26,12 @@ questions:
     type: boolean
     default: false
     group: General
+  - variable: removeAfter
+    label: Remove after
+    description: How long to keep what an upgrade drops, for the old operator and for a rollback. For example 30m, 24h or never.
+    type: string
+    default: 1h
+    group: Protection
   - variable: guard.enabled
     label: Delete guard
     description: Refuse to delete protected CRDs. The guard stays after an uninstall.

@@ -39,7 +39,8 @@ bundles: {}
 
 # For a parent chart: its CRD files. It must then include "crd-manager.sidecar" in a template.
 parentCRDs:
-  # For example files/crds/*.yaml. Not crds/, which Helm would install itself.
+  # For example files/crds/*.yaml. Not crds/, which Helm would install itself. Raise the parent's
+  # version with each change of these files: it tells an upgrade from a rollback.
   glob: ""
   # The data-only subchart that holds the files, if they are too large for the parent itself.
   chart: ""
@@ -111,6 +112,9 @@ waitHook:
 distribution: auto
 # Keep reporting, but write to no CRD of any policy that this manager serves.
 suspend: false
+# How long the fields and versions that a release drops are kept after it has switched, for the old
+# operator and for a rollback: a duration such as 0s, 30m or 24h, or never. A rule's removeAfter overrides it.
+removeAfter: 1h
 logLevel: info
 logFormat: text
 

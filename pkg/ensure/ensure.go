@@ -49,6 +49,11 @@ func CRDs(ctx context.Context, config *rest.Config, files fs.FS, options ...Opti
 	if err != nil {
 		return nil, err
 	}
+	if s.version != nil {
+		for i, crd := range set.CRDs {
+			set.CRDs[i] = crd.WithAnnotation(v1alpha1.AnnotationVersion, s.ownersVersion())
+		}
+	}
 	job := oneshot.FilesJob(set, s.adopt, s.assumeNewer, s.accept)
 	job.Policy.Name, job.Origin = s.owner, plan.FromGo
 	report, err := oneshot.Run(ctx, clients, gitVersion, []oneshot.Job{job}, oneshot.Options{

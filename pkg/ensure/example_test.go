@@ -19,7 +19,8 @@ func ExampleCRDs() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	result, err := ensure.CRDs(context.Background(), config, os.DirFS("crds"), ensure.Owner("my-operator"), ensure.AdoptIfUnclaimed())
+	result, err := ensure.CRDs(context.Background(), config, os.DirFS("crds"),
+		ensure.Owner("my-operator"), ensure.Version("v1.4.0"), ensure.AdoptIfUnclaimed())
 	if blocked, isBlocked := errors.AsType[*ensure.BlockedError](err); isBlocked {
 		log.Print(blocked)
 	} else if err != nil {

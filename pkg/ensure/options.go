@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
@@ -24,6 +25,8 @@ type settings struct {
 	assumeNewer, dryRun bool
 	removeAfter         time.Duration
 	accept              map[string][]string
+	// version is nil unless the option was given.
+	version *string
 }
 
 // Owner names the CRDs' owner, in their label crdmanager.cattle.io/policy. Keep it the same in every
@@ -36,8 +39,12 @@ func AdoptIfUnclaimed() Option { return func(s *settings) { s.adopt = v1alpha1.A
 // AdoptAlways takes over an existing CRD from anyone but a CRDPolicy or the distribution.
 func AdoptAlways() Option { return func(s *settings) { s.adopt = v1alpha1.AdoptAlways } }
 
-// AssumeNewer takes the files to be newer than the live CRDs, unless they were applied before the
-// current ones. What would harm an object is still held.
+// Version is the operator's release number, such as "1.2.3" or "v1.2.3-rc.1". It is stored on the CRDs, and
+// tells a later call of the same [Owner] an upgrade from a rollback. Where nothing tells, nothing is taken away.
+func Version(version string) Option { return func(s *settings) { s.version = &version } }
+
+// AssumeNewer takes the files to be newer than the live CRDs, unless their [Version] is lower, or they
+// were applied before the current ones. What would harm an object is still held.
 func AssumeNewer() Option { return func(s *settings) { s.assumeNewer = true } }
 
 // Accept applies findings of one CRD, such as "FieldRemoved:spec.colour", although they lose values.
@@ -67,6 +74,11 @@ func (s *settings) check(config *rest.Config, set *manifest.Set) error {
 	if len(s.owner) > validation.DNS1123LabelMaxLength || len(validation.IsDNS1123Subdomain(s.owner)) > 0 {
 		return fmt.Errorf("the owner %q: use at most 63 lower-case letters, digits, dashes and dots", s.owner)
 	}
+	if s.version != nil {
+		if _, isRelease := marks.ReleaseIn(v1alpha1.AnnotationVersion, s.ownersVersion()); !isRelease {
+			return fmt.Errorf("the version %q is no release number such as 1.2.3; if there is none, leave ensure.Version out", *s.version)
+		}
+	}
 	if s.removeAfter < 0 {
 		return errors.New("RemoveAfter cannot be negative")
 	}
@@ -80,3 +92,6 @@ func (s *settings) check(config *rest.Config, set *manifest.Set) error {
 	}
 	return nil
 }
+
+// ownersVersion names the owner too, so that the numbers of two operators are never compared.
+func (s *settings) ownersVersion() string { return s.owner + "/" + *s.version }

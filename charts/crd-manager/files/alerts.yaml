@@ -21,7 +21,7 @@ groups:
         annotations:
           summary: Policy {{ $labels.policy }} needs attention. "crd-manager status" gives the cause and the next step.
       - alert: CRDUpdateBlocked
-        expr: max by (policy, crd) (crd_manager_crd_state{job=~".+", state=~"Blocked|Rejected", reason!~"Suspended|Inspecting"})
+        expr: max by (policy, crd) (crd_manager_crd_state{job=~".+", state=~"Blocked|Rejected", reason!~"Suspended|Inspecting|RemovalPending"})
         for: 1h
         labels: {severity: warning}
         annotations:

@@ -1,6 +1,6 @@
 {{/*
 All that depends on the revision. These take a dict of "chart", this chart's context, and "files",
-the parent's CRD files by path. A subchart cannot see those, so the parent then does the rendering.
+the CRD files of the "parent" by path. A subchart cannot see those, so the parent then does the rendering.
 */}}
 
 {{/* Fills in "texts" (by path), "sources" (by ConfigMap name), "spec" and "revision". */}}
@@ -30,7 +30,7 @@ the parent's CRD files by path. A subchart cannot see those, so the parent then 
     {{- fail (printf "crd-manager: %s is past the 1 MiB of a ConfigMap; %s, or name its URL in policy.sources" $path $way) -}}
   {{- end -}}
   {{- $name := printf "%s-%s" $fullname (sha256sum $path | trunc 10) -}}
-  {{- $_ := set $configMaps $name (dict "key" (regexReplaceAll "[^-._a-zA-Z0-9]" (base $path) "_") "text" $text) -}}
+  {{- $_ := set $configMaps $name (dict "key" (regexReplaceAll "[^-._a-zA-Z0-9]" (base $path) "_") "text" $text "fromParent" (hasKey ($.files | default dict) $path)) -}}
   {{- $sources = append $sources (dict "configMap" $name) -}}
   {{- $digests = append $digests (sha256sum $text) -}}
 {{- end -}}
@@ -60,6 +60,10 @@ metadata:
   {{- include "crd-manager.metadata" (list $chart (trimPrefix (include "crd-manager.fullname" $chart) $name)) | nindent 2 }}
   annotations:
     {{- toYaml $stamp | nindent 4 }}
+    {{- if $source.fromParent }}
+    {{- /* It is no part of the revision: a new number alone must not roll the operators. */}}
+    crdmanager.cattle.io/parent-chart: {{ printf "%s/%s" $.parent.Chart.Name $.parent.Chart.Version | quote }}
+    {{- end }}
 {{- if hasPrefix "\x1f\x8b" $source.text }}
 binaryData:
   {{ quote $source.key }}: {{ b64enc $source.text }}
@@ -120,6 +124,7 @@ spec:
             - --revision={{ .revision }}
             - --distribution={{ $values.distribution }}
             - --suspend={{ $values.suspend }}
+            - --remove-after={{ $values.removeAfter | default "1h" }}
             {{- if include "crd-manager.backup" $chart }}
             - --backup
             {{- end }}

@@ -46,6 +46,7 @@ func TestExamplesLintAndRenderWithoutTheSubchart(t *testing.T) {
 			parent := w.CopyFolder(world.ChartPath(example), helm+example)
 			w.Helm(helm, "dependency", "update", parent).Succeeds(t)
 			w.Helm(helm, "lint", parent).Succeeds(t)
+			assert.Contains(t, w.Helm(helm, "template", parent).Succeeds(t).Stdout, `crdmanager.cattle.io/parent-chart: "`+example+"/")
 			rendered := w.Helm(helm, "template", parent, "--set", "crd-manager.enabled=false").Succeeds(t).Stdout
 			assert.Contains(t, rendered, "name: "+world.ExampleWidgets)
 			assert.NotContains(t, rendered, "crdmanager.cattle.io")
@@ -59,6 +60,17 @@ func TestChartWithoutBackups(t *testing.T) {
 		rendered := render(w, "--set", value)
 		assert.Equal(t, on, strings.Contains(rendered, "- --backup\n"), value)
 		assert.Equal(t, on, strings.Contains(rendered, "[secrets]"), value)
+	}
+}
+
+func TestChartsRemoveAfter(t *testing.T) {
+	w := offline(t)
+	for value, want := range map[string]string{"null": "1h", "never": "never", "0s": "0s"} {
+		assert.Contains(t, render(w, "--set", "removeAfter="+value), "- --remove-after="+want+"\n")
+	}
+	assert.Contains(t, render(w, "--set", "policy.rules[0].name=*,policy.rules[0].removeAfter=1h30m"), "removeAfter: 1h30m")
+	for _, values := range []string{"removeAfter=1d", "removeAfter=0", "policy.rules[0].name=*,policy.rules[0].removeAfter=-1h"} {
+		assert.Contains(t, w.Helm("helm4", "template", world.ChartPath("crd-manager"), "--set", values).Stderr, "removeAfter", values)
 	}
 }
 

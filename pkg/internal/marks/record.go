@@ -92,6 +92,8 @@ type Judgement struct {
 	Source    string             `json:"source"`
 	Direction v1alpha1.Direction `json:"direction,omitempty"`
 	Sign      string             `json:"sign,omitempty"`
+	// WasReached means that the CRD has come to equal the source with no direction known. A later difference is drift.
+	WasReached bool `json:"reached,omitempty"`
 }
 
 type storedRecord struct {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	utilversion "k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 )
 
 // GeneratorKey is the annotation with the version of controller-gen that made a CRD.
@@ -24,12 +26,13 @@ var (
 	preRelease   = regexp.MustCompile(`^-(?i:alpha|beta|rc|pre|dev|snapshot)`)
 	// Semantic versioning would put rc10 before rc9.
 	wordThenNumber = regexp.MustCompile(`([A-Za-z])-?(\d)`)
+	notInChartName = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
 // ReleaseVersion is the version in a label or annotation.
 type ReleaseVersion struct {
-	// Chart is the name before the version, in a value such as "operator-1.2.3".
-	Chart string
+	// Of is the chart or the owner that the version belongs to, in a value such as "operator-1.2.3" or "operator/1.2.3".
+	Of string
 
 	core, withSuffix *utilversion.Version
 	suffix           string
@@ -38,6 +41,10 @@ type ReleaseVersion struct {
 
 // ReleaseIn reads a label or annotation as a release version. A bare "1.5" is one only under a key that says so.
 func ReleaseIn(key, value string) (release ReleaseVersion, found bool) {
+	owner := ""
+	if key == v1alpha1.AnnotationVersion {
+		owner, value, _ = strings.Cut(value, "/")
+	}
 	parts, name := versionValue.FindStringSubmatch(value), strings.ToLower(path.Base(key))
 	if parts == nil || requirement.MatchString(name) {
 		return ReleaseVersion{}, false
@@ -46,7 +53,7 @@ func ReleaseIn(key, value string) (release ReleaseVersion, found bool) {
 	if chart != "" && name != "chart" || prefix+patch == "" && !strings.Contains(name, "version") {
 		return ReleaseVersion{}, false
 	}
-	release = ReleaseVersion{Chart: chart, suffix: suffix}
+	release = ReleaseVersion{Of: cmp.Or(owner, chart), suffix: suffix}
 	if described := commitsAfter.FindStringSubmatch(suffix); described != nil {
 		release.suffix = strings.TrimSuffix(suffix, described[0])
 		release.commits, _ = strconv.Atoi(described[1])
@@ -55,6 +62,15 @@ func ReleaseIn(key, value string) (release ReleaseVersion, found bool) {
 	release.core, _ = utilversion.ParseGeneric(minor + cmp.Or(patch, ".0"))
 	release.withSuffix, _ = utilversion.ParseSemantic("1.0.0" + wordThenNumber.ReplaceAllString(release.suffix, "$1.$2"))
 	return release, release.core != nil
+}
+
+// ChartVersion is the value of v1alpha1.AnnotationChart, in the form that ReleaseIn reads.
+func ChartVersion(name, version string) string {
+	name = notInChartName.ReplaceAllString(strings.ToLower(name), "-")
+	if name < "a" {
+		name = "chart-" + name
+	}
+	return name + "-" + version
 }
 
 // Compare is positive if r is the later release. It is zero if they are the same, or cannot be ordered.

@@ -87,11 +87,12 @@ func (u update) goesBackward(f compat.Finding) bool {
 	return u.isDirectionNeeded() && f.Kind != compat.TypeChanged && f.Kind != compat.SubresourceChanged
 }
 
-// isDirectionNeeded is true where an operator ensures its own CRDs, and nothing tells which release is
-// the newer. Any replica of any release may start at any time, and no person has asked for this one.
+// isDirectionNeeded is true where an operator or its chart brings the CRDs, and nothing tells which release
+// is the newer. Any release may start at any time, and nobody has asked for a removal by installing it.
 func (u update) isDirectionNeeded() bool {
 	judged := u.record.Judged
-	return u.crd.Origin == FromGo && judged.Direction == v1alpha1.DirectionUnknown && judged.Sign != sameSpecSign
+	comesWithOperator := u.crd.Origin == FromGo || u.crd.Source.FromParent
+	return comesWithOperator && judged.Direction == v1alpha1.DirectionUnknown && judged.Sign != sameSpecSign && !judged.WasReached
 }
 
 // sourceID changes with a source's spec, and with its release versions.
@@ -206,7 +207,7 @@ func compareReleases(live, source map[string]string) (signs []orderSign) {
 	for _, key := range slices.Sorted(maps.Keys(source)) {
 		from, hasFrom := marks.ReleaseIn(key, live[key])
 		to, hasTo := marks.ReleaseIn(key, source[key])
-		if !hasFrom || !hasTo || from.Chart != to.Chart {
+		if !hasFrom || !hasTo || from.Of != to.Of {
 			continue
 		}
 		signs = append(signs, orderSign{key, live[key], source[key], to.Compare(from)})

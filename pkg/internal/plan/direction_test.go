@@ -37,7 +37,9 @@ func TestOrder(t *testing.T) {
 		}
 		crd := fixture.New("widgets.example.com", versions...)
 		crd.Annotations = annotations
-		return fixture.Source(crd)
+		source := fixture.Source(crd)
+		source.Annotations = annotations // with our own, which a file cannot bring
+		return source
 	}
 	for _, test := range []struct{ older, newer, sign string }{
 		{"v1 x/version=1.9.0", "v1 x/version=v1.10.0", "x/version goes from 1.9.0 to v1.10.0"},
@@ -73,6 +75,7 @@ func TestOrder(t *testing.T) {
 		{"v1", "v1 v2beta1", "no release version"},
 		{"v1 x/version=1.0.0", "v1 y/version=2.0.0", "no release version"},
 		{"v1 helm.sh/chart=one-1.0.0", "v1 helm.sh/chart=other-2.0.0", "no release version"},
+		{"v1 crdmanager.cattle.io/version=a.b/1.0.0", "v1 crdmanager.cattle.io/version=a-b/2.0.0", "no release version"},
 		{"v1 weight=0.5 host=10.0.0.1 gen=(devel)", "v1 weight=0.7 host=10.0.0.2 gen=v0.1.0", "no release version"},
 	} {
 		direction, sign := order(definition(test.a), definition(test.b))

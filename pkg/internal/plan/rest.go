@@ -121,7 +121,12 @@ func (u update) ahead() Status {
 		if u.record.Recreated {
 			cause = "The CRD was created again with what it had kept, since its objects may yet be restored. "
 		} else if u.isDirectionNeeded() {
-			cause = "Nothing tells which release is the newer, as ensure.Version would, so nothing is taken away. "
+			number := "ensure.Version"
+			if u.crd.Source.FromParent {
+				number = "version of the chart"
+			}
+			cause = fmt.Sprintf("No higher %s shows that this release is the newer (%s), so nothing is taken away. ",
+				number, u.record.Judged.Sign)
 		}
 		status = u.status.with(v1alpha1.StateAhead, v1alpha1.ReasonForeignAdditions, fmt.Sprintf(
 			"%sThe source %s.%s If the source is the newer one, %s; what would harm an object is still held.",

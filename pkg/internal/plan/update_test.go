@@ -328,3 +328,39 @@ func TestOtherRevisionsAreWithdrawnOnlyWhenTheyMayLackFields(t *testing.T) {
 	assert.True(t, plan.Decide(target(one), s.seen).Withdraws, "recreating from the older source")
 	assert.False(t, plan.Decide(target(one), plan.Observation{}).Withdraws, "creating a new CRD")
 }
+
+// ofParent is a file of a parent chart, which gives NAME-VERSION.
+func ofParent(chart, properties string) plan.Desired {
+	desired := target(fixture.Simple(widgets, properties))
+	desired.Source = desired.Source.WithAnnotation(v1alpha1.AnnotationChart, chart)
+	desired.Source.FromParent = true
+	return desired
+}
+
+func TestAParentChartTakesAwayOnlyUnderAHigherVersion(t *testing.T) {
+	for _, test := range []struct {
+		first, next string
+		want        v1alpha1.State
+	}{
+		{"operator-2.0.0", "operator-2.0.1", current},
+		{"operator-2.0.0", "operator-1.0.0", ahead},
+		{"operator-2.0.0", "operator-2.0.0", ahead},
+		{"operator-2.0.0", "another-3.0.0", ahead},
+		{"", "operator-3.0.0", ahead},
+		{"operator-2", "operator-3", ahead},
+	} {
+		s := newStory(t, fixture.Simple(widgets, a+b))
+		s.run(ofParent(test.first, a+b))
+		status, _ := s.run(ofParent(test.next, a))
+		assert.Equal(t, test.want, status.State, test)
+		assert.Equal(t, test.want == ahead, s.field("v1", "spec.b") != nil, test)
+	}
+}
+
+func TestDriftIsRepairedUnderAParentChartOfUnknownDirection(t *testing.T) {
+	const limited = "a: {type: string, maxLength: 5}"
+	s, source := newStory(t, fixture.Simple(widgets, limited)), ofParent("operator-1.0.0", limited)
+	assert.Equal(t, v1alpha1.DirectionUnknown, s.release(source, current, plan.Mark).Judged.Direction)
+	s.seen.Live.Spec = *fixture.Stored(fixture.Simple(widgets, a))
+	s.release(source, current, plan.Contract)
+}

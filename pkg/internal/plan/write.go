@@ -151,6 +151,7 @@ func (u update) recordOf(spec *compat.Spec) marks.Record {
 	}
 	if compat.Equal(spec, u.withNeededVersions(u.source)) {
 		record.SwitchedAt, record.Recreated, record.Caution = time.Time{}, false, compat.EitherRule
+		record.Judged.WasReached = record.Judged.WasReached || u.isDirectionNeeded()
 	}
 	if compat.Equal(spec, u.source) {
 		record.Elements, record.Kept, record.FormerStorage = u.crd.Source.Elements(), nil, nil

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
@@ -38,6 +39,7 @@ func (c configMap) Read(ctx context.Context, files *manifest.Files) (Info, error
 	if err != nil {
 		return Info{}, fmt.Errorf("%s: %w: %w", c, ErrUnavailable, err)
 	}
+	first := len(files.List)
 	for _, key := range slices.Sorted(maps.Keys(object.Data)) {
 		if err := files.Add(c.String()+"/"+key, strings.NewReader(object.Data[key])); err != nil {
 			return Info{}, err
@@ -46,6 +48,15 @@ func (c configMap) Read(ctx context.Context, files *manifest.Files) (Info, error
 	for _, key := range slices.Sorted(maps.Keys(object.BinaryData)) {
 		if err := files.Add(c.String()+"/"+key, bytes.NewReader(object.BinaryData[key])); err != nil {
 			return Info{}, err
+		}
+	}
+	if parent, isSet := object.Annotations[v1alpha1.AnnotationParentChart]; isSet {
+		name, version, _ := strings.Cut(parent, "/")
+		if name == "" || version == "" {
+			return Info{}, fmt.Errorf("%s: the annotation %s is %q; write NAME/VERSION", c, v1alpha1.AnnotationParentChart, parent)
+		}
+		for i := first; i < len(files.List); i++ {
+			files.List[i].Chart, files.List[i].FromParent = marks.ChartVersion(name, version), true
 		}
 	}
 	return Info{Revision: object.Annotations[v1alpha1.AnnotationRevision]}, nil

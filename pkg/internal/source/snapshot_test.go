@@ -8,7 +8,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	corefake "k8s.io/client-go/kubernetes/typed/core/v1/fake"
+	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 	"github.com/crd-manager/crd-manager/pkg/internal/source"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
@@ -123,4 +129,21 @@ func TestABadSourceLeavesTheOthers(t *testing.T) {
 func TestNoAnswerIsNotABadSource(t *testing.T) {
 	_, err := source.Load(t.Context(), []source.Entry{{Source: file{err: source.ErrUnavailable}}}, source.Revisions{}, nil)
 	require.ErrorIs(t, err, source.ErrUnavailable)
+}
+
+func TestConfigMapGivesItsParentChartsVersionToItsOwnFiles(t *testing.T) {
+	read := func(parent string) *source.Snapshot {
+		client := &corefake.FakeCoreV1{Fake: &clienttesting.Fake{}}
+		client.AddReactor("get", "configmaps", func(clienttesting.Action) (bool, runtime.Object, error) {
+			meta := metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationParentChart: parent}}
+			return true, &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"crds.yaml": crd("bs", "f")}}, nil
+		})
+		entries := (&source.Environment{ConfigMaps: client.ConfigMaps("")}).Entries([]v1alpha1.Source{{ConfigMap: "crds"}})
+		return load(t, source.Revisions{}, nil, file{name: "other", text: crd("as", "f")}, entries[0].Source)
+	}
+	crds := read("3scale/1.2.0+up4").CRDs
+	assert.Empty(t, crds[0].Annotations)
+	assert.Equal(t, "chart-3scale-1.2.0+up4", crds[1].Annotations[v1alpha1.AnnotationChart])
+	assert.Equal(t, []bool{false, true}, []bool{crds[0].FromParent, crds[1].FromParent})
+	assert.ErrorContains(t, errors.Join(read("1.2.0").Failures...), "write NAME/VERSION")
 }

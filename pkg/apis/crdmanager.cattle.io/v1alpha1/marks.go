@@ -16,14 +16,19 @@ const (
 	AnnotationChecked = "crdmanager.cattle.io/checked-generation"
 	// AnnotationRecord holds which sources were applied to the CRD, and what came from them.
 	AnnotationRecord = "crdmanager.cattle.io/record"
-	// AnnotationChart is NAME-VERSION of the newest chart source that was applied to the CRD.
+	// AnnotationChart is NAME-VERSION of the newest chart source, or parent chart, that was applied to the CRD.
 	AnnotationChart = "crdmanager.cattle.io/chart"
+	// AnnotationVersion is OWNER/VERSION of the newest release that was applied to the CRD with ensure.Version.
+	AnnotationVersion = "crdmanager.cattle.io/version"
 	// AnnotationMarkers lists the prune markers that crd-manager set, so that it removes no others.
 	AnnotationMarkers = "crdmanager.cattle.io/markers"
 )
 
 // AnnotationRevision names the revision that a policy or a source ConfigMap belongs to.
 const AnnotationRevision = "crdmanager.cattle.io/revision"
+
+// AnnotationParentChart is NAME/VERSION of the chart whose files a source ConfigMap holds.
+const AnnotationParentChart = "crdmanager.cattle.io/parent-chart"
 
 // LabelGuard is "true" on the ValidatingAdmissionPolicy and binding that are a delete guard.
 const LabelGuard = "crdmanager.cattle.io/guard"

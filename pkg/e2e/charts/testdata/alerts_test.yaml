@@ -64,6 +64,8 @@ tests:
         values: 1x90
       - series: 'crd_manager_crd_state{job="crd-manager", namespace="ns", policy="p", crd="c.d", state="Blocked", reason="Suspended"}'
         values: 1x90
+      - series: 'crd_manager_crd_state{job="crd-manager", namespace="ns", policy="p", crd="e.f", state="Blocked", reason="RemovalPending"}'
+        values: 1x90
     alert_rule_test:
       - eval_time: 30m
         alertname: CRDUpdateBlocked

@@ -23,6 +23,7 @@ import (
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
@@ -149,17 +150,11 @@ func dropFetchingSchemas(chart *helmchart.Chart) {
 	}
 }
 
-var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
-
 // collect keeps what may be a CRD. The rest may hold secrets from the values.
 func (r *Rendered) collect(chart *helmchart.Chart, output map[string]string) error {
-	name := notInLabel.ReplaceAllString(strings.ToLower(chart.Name()), "-")
-	if name[0] < 'a' {
-		name = "chart-" + name
-	}
 	add := func(file, text string) {
 		if strings.Contains(text, crdKind) {
-			r.Files = append(r.Files, manifest.File{Name: file, Data: []byte(text), Chart: name + "-" + r.Version})
+			r.Files = append(r.Files, manifest.File{Name: file, Data: []byte(text), Chart: marks.ChartVersion(chart.Name(), r.Version)})
 		}
 	}
 	for _, crd := range chart.CRDObjects() {

@@ -10,7 +10,6 @@ import (
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
@@ -23,6 +22,8 @@ type CRD struct {
 	Origin      string
 	// From names the source, which the other CRDs of its release share.
 	From string
+	// FromParent means that it is a file of the chart that has crd-manager as a subchart.
+	FromParent bool
 	// ShortNames are those of Spec, at hand without unpacking it.
 	ShortNames []string
 	// Elements describes Spec, and is worked out on first use.
@@ -41,15 +42,23 @@ func (c *CRD) Digest() string { return c.digest }
 // Size is that of Spec on the wire, in bytes.
 func (c *CRD) Size() int { return c.spec.wireSize }
 
+// WithAnnotation returns a copy with an annotation of ours, which New would take out of a file.
+func (c *CRD) WithAnnotation(key, value string) *CRD {
+	annotated := *c
+	annotated.Annotations = maps.Collect(maps.All(c.Annotations))
+	annotated.Annotations[key] = value
+	return &annotated
+}
+
 // Same reports whether two definitions ask for the same thing.
 func (c *CRD) Same(other *CRD) bool {
 	if c == other || c == nil || other == nil {
 		return c == other
 	}
-	return c.Annotations[v1alpha1.AnnotationChart] == other.Annotations[v1alpha1.AnnotationChart] && c.SameDefinition(other)
+	return c.FromParent == other.FromParent && maps.Equal(c.Annotations, other.Annotations) && c.SameDefinition(other)
 }
 
-// SameDefinition is Same, whichever charts the two came from.
+// SameDefinition is Same, whichever releases the two came from.
 func (c *CRD) SameDefinition(other *CRD) bool {
 	return maps.Equal(c.Labels, other.Labels) && maps.Equal(marks.Authored(c.Annotations), marks.Authored(other.Annotations)) && bytes.Equal(c.spec.compressed, other.spec.compressed)
 }

@@ -161,9 +161,9 @@ func (d *decoded) add(doc Document, file *File, from string) error {
 	if len(doc.repeats) > 0 {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("%s: %s; the last one counts", doc.Origin, prose.Few(doc.repeats)))
 	}
-	if crd.From = from; file.Chart != "" {
-		crd.Annotations = maps.Collect(maps.All(crd.Annotations))
-		crd.Annotations[v1alpha1.AnnotationChart] = file.Chart
+	crd.From, crd.FromParent = from, file.FromParent
+	if file.Chart != "" {
+		crd = crd.WithAnnotation(v1alpha1.AnnotationChart, file.Chart)
 	}
 	d.CRDs = append(d.CRDs, crd)
 	return nil
