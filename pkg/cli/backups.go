@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 
@@ -19,40 +20,34 @@ func newBackups(global *globalFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backups [NAME]",
 		Short: "List the manager's backups, or print one",
-		Long: `List the backups that "run --backup" made before accepted losses. With a name, print that
-backup's objects: as YAML, or with -o json as a List. Restore each with a merge patch, since
-kubectl apply would remove the fields that were applied after the backup was made.
+		Long: `List the backups that managers made before accepted losses. With a name or an ID, print that
+backup's objects: as YAML, or with -o json as a List. "crd-manager restore" puts their values back.
 
 It needs the right to read Secrets in the manager's namespace. Of a backup that is incomplete or
 damaged it prints nothing, and exits 2.`,
-		Example: `  crd-manager backups -n crd-manager
+		Example: `  crd-manager backups
   crd-manager backups -n crd-manager backup-widgets.example.com-3f9a1c07b2e4 >backup.yaml`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			clients, _, err := global.connect(cmd.Context())
+			secrets, err := global.secrets(cmd.Context())
 			if err != nil {
 				return err
 			}
-			core, err := coreclient.NewForConfig(clients.Config)
-			if err != nil {
-				return err
-			}
-			namespace := where.namespaceOrDefault()
 			if len(names) == 0 {
-				saved, err := backup.List(cmd.Context(), core.Secrets(namespace))
+				saved, err := backup.ListIn(cmd.Context(), secrets, where.namespace, where.namespaceOrDefault())
 				if err != nil {
 					return err
 				}
-				return output.print(cmd.OutOrStdout(), display.Backups{Namespace: namespace, Backups: saved}, true)
+				return output.print(cmd.OutOrStdout(), display.Backups{Namespace: where.namespace, Backups: saved}, true)
 			}
-			text, err := backup.Read(cmd.Context(), core.Secrets(namespace), names[0])
+			text, err := backup.Find(cmd.Context(), secrets, where.namespace, where.namespaceOrDefault(), names[0])
 			if err != nil {
 				return err
 			}
 			return printBackup(cmd.OutOrStdout(), text, output)
 		},
 	}
-	cmd.Flags().StringVarP(&where.namespace, "namespace", "n", "", "the manager's namespace (default: the pod's, else kube-system)")
+	cmd.Flags().StringVarP(&where.namespace, "namespace", "n", "", "the manager's namespace (default: any)")
 	output.addTo(cmd)
 	return cmd
 }
@@ -69,4 +64,12 @@ func printBackup(out io.Writer, text []byte, output format) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(list)
+}
+
+func (g *globalFlags) secrets(ctx context.Context) (coreclient.SecretsGetter, error) {
+	clients, _, err := g.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return coreclient.NewForConfig(clients.Config)
 }

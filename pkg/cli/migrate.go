@@ -8,7 +8,6 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/display"
 	"github.com/crd-manager/crd-manager/pkg/internal/migrate"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
-	"github.com/crd-manager/crd-manager/pkg/internal/reconcile"
 )
 
 func newMigrate(global *globalFlags) *cobra.Command {
@@ -36,11 +35,9 @@ Exits 1 if a CRD could not be finished.`,
 			if err != nil {
 				return err
 			}
-			tell := display.Progress(cmd.ErrOrStderr())
+			tell := display.Counter(cmd.ErrOrStderr())
 			options.Patterns, options.Distribution = patterns, plan.DetectDistribution(gitVersion)
-			options.Progress = func(crd string, done, total int) {
-				tell(reconcile.Progress{Status: plan.Status{Name: crd}, Action: plan.Migrate, Done: done, Total: total})
-			}
+			options.Progress = func(crd string, done, total int) { tell(crd, "migrating", done, total) }
 			report, err := migrate.Run(cmd.Context(), clients, options)
 			if err != nil {
 				return err

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/backup"
 	"github.com/crd-manager/crd-manager/pkg/internal/display"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 	"github.com/crd-manager/crd-manager/pkg/internal/oneshot"
@@ -34,13 +35,14 @@ type oneShot struct {
 	// all and showValues lengthen the output.
 	all, showValues bool
 	backup          string
+	noBackup        bool
 	removeAfter     time.Duration
 
 	sources                sourceFlags
 	input                  inputFlags
 	accept                 []string
 	adopt                  v1alpha1.Adopt
-	assumeNewer            bool
+	assumeNewer, rollback  bool
 	policyFile, livePolicy string
 	output                 format
 }
@@ -51,7 +53,10 @@ func (o *oneShot) addTo(cmd *cobra.Command) {
 	flags.StringVar(&o.policyFile, "policy-file", "", "file of CRDPolicies")
 	choiceVar(flags, &o.adopt, "adopt", "", "with -f, when to take over an existing CRD", v1alpha1.AdoptNever, v1alpha1.AdoptIfUnclaimed, v1alpha1.AdoptAlways)
 	flags.BoolVar(&o.assumeNewer, "assume-newer", false, "with -f, take the files to be newer than the live CRDs; what would harm an object is still held")
-	flags.StringArrayVar(&o.accept, "accept", nil, "with -f, [CRD=]FINDING to apply despite its harm; without CRD=, for every CRD given (repeatable)")
+	flags.BoolVar(&o.rollback, "rollback", false, "with -f, go back to exactly these older files; what would harm an object is still held")
+	flags.BoolVar(&o.noBackup, "no-backup", false, "take an accepted loss without saving the harmed objects, and even if they may not be read")
+	cmd.MarkFlagsMutuallyExclusive("assume-newer", "rollback")
+	flags.StringArrayVar(&o.accept, "accept", nil, "with -f, [CRD=]FINDING to apply once despite its harm; without CRD=, for every CRD given (repeatable)")
 	removeAfterVar(flags, &o.removeAfter, 0)
 	flags.BoolVar(&o.strict, "strict", false, "exit 1 unless every CRD is Current or only required, and none is behind its source")
 	flags.BoolVar(&o.all, "all", false, "show every finding, path and object, where the text would give the first few")
@@ -79,6 +84,9 @@ func (o *oneShot) run(cmd *cobra.Command, _ []string) error {
 			return err
 		}
 		jobs = append(jobs, job)
+	}
+	if !o.noBackup {
+		o.backup = cmp.Or(o.backup, backup.DefaultFile(time.Now()))
 	}
 	var removeAfter *time.Duration
 	if cmd.Flags().Changed("remove-after") {
@@ -123,10 +131,11 @@ func (o *oneShot) readFiles(ctx context.Context, cmd *cobra.Command) (jobs []one
 			return nil, err
 		}
 		accept, err := acceptByCRD(o.accept, set.CRDs)
-		return []oneshot.Job{oneshot.FilesJob(set, o.adopt, o.assumeNewer, accept)}, err
+		rule := v1alpha1.Rule{Adopt: o.adopt, AssumeNewer: &o.assumeNewer, Rollback: &o.rollback}
+		return []oneshot.Job{oneshot.FilesJob(set, rule, accept)}, err
 	}
-	if cmd.Flags().Changed("adopt") || o.assumeNewer || len(o.accept) > 0 {
-		return nil, errors.New("--assume-newer, --adopt and --accept go with -f; a policy has rules for them")
+	if cmd.Flags().Changed("adopt") || o.assumeNewer || o.rollback || len(o.accept) > 0 {
+		return nil, errors.New("--assume-newer, --rollback, --adopt and --accept go with -f; a policy has rules for them")
 	}
 	if err := o.input.refuseStray(cmd); err != nil {
 		return nil, err

@@ -64,6 +64,7 @@ func newRoot(bundles map[string]fs.FS) *cobra.Command {
 		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 	})
 	root.AddCommand(newRun(global), newWait(global), newStatus(global), newPlan(global), newApply(global),
-		newDiff(), newAudit(global), newMigrate(global), newBackups(global), newProtect(global), newRelease(global), newVersion())
+		newDiff(), newAudit(global), newMigrate(global), newBackups(global), newRestore(global),
+		newProtect(global), newRelease(global), newVersion())
 	return root
 }

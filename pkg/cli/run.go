@@ -22,6 +22,7 @@ func newRun(global *globalFlags) *cobra.Command {
 		sources    sourceFlags
 		policyFile string
 		noDefault  bool
+		noBackup   bool
 		allow      []string
 	)
 	cmd := &cobra.Command{
@@ -34,6 +35,7 @@ Each flag can also be set by a variable, such as CRD_MANAGER_POLICY_FILE for --p
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			options.Namespace, options.BundleDir, options.Distribution = sources.namespaceOrDefault(), sources.bundleDir, sources.givenDistribution()
+			options.Backup = options.Backup && !noBackup
 			options.Version, options.Bundles = version(), global.bundles
 			if options.AllowSources, err = fetch.ParseAllowList(allow); err != nil {
 				return err
@@ -74,7 +76,8 @@ Each flag can also be set by a variable, such as CRD_MANAGER_POLICY_FILE for --p
 	flags.StringVar(&options.Revision, "revision", "", "revision to list in status.readyRevisions once it is Ready")
 	removeAfterVar(flags, &options.RemoveAfter, plan.DefaultRemoveAfter)
 	flags.BoolVar(&options.Suspend, "suspend", false, "keep reporting, but write to no policy's CRDs")
-	flags.BoolVar(&options.Backup, "backup", false, "save the objects that an accepted change harms, in Secrets of the manager's namespace")
+	flags.BoolVar(&options.Backup, "backup", true, "save the objects that an accepted change harms, in Secrets of the manager's namespace")
+	flags.BoolVar(&noBackup, "no-backup", false, "take an accepted loss without saving the harmed objects, and even if they may not be read")
 	flags.StringVar(&options.Listen, "listen", ":8080", "address of /healthz, /readyz, /policies/{name} and /metrics")
 	flags.StringVar(&options.WebhookListen, "webhook-listen", "", "address of /mutate, the webhook of protect: Schema (default: none)")
 	flags.StringVar(&options.WebhookCertDir, "webhook-cert-dir", "", "folder with the webhook's tls.crt and tls.key, which are read again when they change")

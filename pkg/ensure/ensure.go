@@ -8,10 +8,12 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"time"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
+	"github.com/crd-manager/crd-manager/pkg/internal/backup"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 	"github.com/crd-manager/crd-manager/pkg/internal/oneshot"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
@@ -31,6 +33,7 @@ import (
 // find out, such as the API server's or the context's. The result is set with the second and third.
 func CRDs(ctx context.Context, config *rest.Config, files fs.FS, options ...Option) (*Result, error) {
 	s := settings{owner: plan.ManualPolicy, adopt: v1alpha1.AdoptNever, removeAfter: plan.DefaultRemoveAfter, accept: map[string][]string{}}
+	s.backupFile = backup.DefaultFile(time.Now())
 	for _, option := range options {
 		option(&s)
 	}
@@ -49,7 +52,7 @@ func CRDs(ctx context.Context, config *rest.Config, files fs.FS, options ...Opti
 	if err != nil {
 		return nil, err
 	}
-	job := oneshot.FilesJob(set, s.adopt, s.assumeNewer, s.accept)
+	job := oneshot.FilesJob(set, v1alpha1.Rule{Adopt: s.adopt, AssumeNewer: &s.assumeNewer, Rollback: &s.rollback}, s.accept)
 	job.Policy.Name, job.Origin = s.owner, plan.FromGo
 	report, err := oneshot.Run(ctx, clients, gitVersion, []oneshot.Job{job}, oneshot.Options{
 		DryRun: s.dryRun, RemoveAfter: &s.removeAfter, BackupFile: s.backupFile, Progress: func(reconcile.Progress) {}, Lost: func(string, reconcile.Loss) {},

@@ -19,11 +19,11 @@ import (
 type Option func(*settings)
 
 type settings struct {
-	owner, backupFile   string
-	adopt               v1alpha1.Adopt
-	assumeNewer, dryRun bool
-	removeAfter         time.Duration
-	accept              map[string][]string
+	owner, backupFile             string
+	adopt                         v1alpha1.Adopt
+	assumeNewer, rollback, dryRun bool
+	removeAfter                   time.Duration
+	accept                        map[string][]string
 }
 
 // Owner names the CRDs' owner, in their label crdmanager.cattle.io/policy. Keep it the same in every
@@ -41,7 +41,7 @@ func AdoptAlways() Option { return func(s *settings) { s.adopt = v1alpha1.AdoptA
 func AssumeNewer() Option { return func(s *settings) { s.assumeNewer = true } }
 
 // Accept applies findings of one CRD, such as "FieldRemoved:spec.colour", although they lose values.
-// Do not leave it in for long: a rollback to a release that has it loses them too.
+// Each works once for that CRD, and with "@" and a digest, as plan prints it, only for these very files.
 func Accept(crd string, findings ...string) Option {
 	return func(s *settings) { s.accept[crd] = append(s.accept[crd], findings...) }
 }
@@ -54,7 +54,15 @@ const Never = plan.Never
 // first call after that.
 func RemoveAfter(wait time.Duration) Option { return func(s *settings) { s.removeAfter = wait } }
 
-// Backup saves the objects that an accepted finding harms in a file first. If that fails, the loss waits.
+// Rollback takes the CRDs to exactly these files, although they are older. What would harm an object is
+// still held. It works once, until a call is made without it.
+func Rollback() Option { return func(s *settings) { s.rollback = true } }
+
+// NoBackup takes an accepted loss without saving the harmed objects.
+func NoBackup() Option { return Backup("") }
+
+// Backup names the file that first gets the objects which an accepted finding harms. The default is a
+// new one in the working folder. If it cannot be written, the loss waits.
 func Backup(file string) Option { return func(s *settings) { s.backupFile = file } }
 
 // DryRun writes nothing, and returns what would come of it.

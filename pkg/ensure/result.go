@@ -37,6 +37,8 @@ type CRD struct {
 	// Kept is what the CRD has beyond its file. RemoveAt, unless zero, is when a call may remove that.
 	Kept     []v1alpha1.Kept
 	RemoveAt time.Time
+	// Backups are the files in which this call saved harmed objects, for "crd-manager restore".
+	Backups []string
 
 	isOK bool
 }
@@ -56,7 +58,7 @@ func newResult(report *oneshot.Report, warnings []string) *Result {
 		crd := CRD{
 			Name: from.Name, State: from.State, Ready: from.Ready, Behind: from.Behind, Changed: len(from.Steps) > 0 && !report.DryRun,
 			Owner: from.Owner, Reason: from.Reason, Message: from.Message, isOK: from.OK && (!from.Behind || !from.Degraded),
-			Kept: from.Kept, RemoveAt: from.RemoveAt,
+			Kept: from.Kept, RemoveAt: from.RemoveAt, Backups: from.Backups,
 		}
 		for _, change := range from.Changes {
 			finding := Finding{ID: change.ID(), Accepted: change.Accepted}

@@ -120,8 +120,8 @@ spec:
             - --revision={{ .revision }}
             - --distribution={{ $values.distribution }}
             - --suspend={{ $values.suspend }}
-            {{- if include "crd-manager.backup" $chart }}
-            - --backup
+            {{- if not (include "crd-manager.backup" $chart) }}
+            - --no-backup
             {{- end }}
             {{- range (include "crd-manager.remote" $chart | fromJson).allow }}
             - {{ printf "--allow-source=%s" . | replace "$" "$$" | replace "," "%2C" | quote }}

@@ -18,9 +18,14 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
-// MaxBytes is the most YAML that one backup holds. It is kept in memory, compressed, until it is saved.
+// MaxBytes is the most YAML that one backup holds. It is kept in memory, compressed, until it is saved,
+// so a process makes one at a time.
 const MaxBytes = 64 << 20
 
 // ErrTooLarge refuses a backup past MaxBytes.
@@ -30,6 +35,8 @@ var ErrTooLarge = fmt.Errorf("the objects are past the limit of %d MiB for a bac
 type Store interface {
 	// Save returns once the backup is durable, and says where it is. It does not save an ID twice.
 	Save(ctx context.Context, backup *Backup) (where string, err error)
+	// Try fails as Save would, as far as that can be told without saving anything.
+	Try(ctx context.Context, backup *Backup) error
 }
 
 // Backup is the objects of one CRD that one change harms.
@@ -40,8 +47,9 @@ type Backup struct {
 	Err error
 
 	harms hash.Hash
+	loss  Loss
 	// packed is the gzip of size bytes of YAML. It is whole only while writer is nil.
-	packed bytes.Buffer
+	packed pieces
 	size   int
 	writer *gzip.Writer
 }
@@ -53,9 +61,10 @@ func New(crd string, uid types.UID, source string) *Backup {
 	return b
 }
 
-// Add takes in one object, at one version or at several. Harm describes what the change does to it.
-func (b *Backup) Add(harm string, forms ...map[string]any) {
-	_, _ = fmt.Fprintln(b.harms, (&unstructured.Unstructured{Object: forms[0]}).GetUID(), harm)
+// Add takes in one object, at one version or at several, with what the change does to it.
+func (b *Backup) Add(harms []harm.Harm, forms ...harm.Object) {
+	_, _ = fmt.Fprintln(b.harms, (&unstructured.Unstructured{Object: forms[0]}).GetUID(), harm.Keys(harms))
+	b.loss.add(harms, forms)
 	for _, form := range forms {
 		if b.Err == nil {
 			b.Err = b.write(form)
@@ -64,6 +73,11 @@ func (b *Backup) Add(harm string, forms ...map[string]any) {
 	if b.Err == nil {
 		b.Objects++
 	}
+}
+
+// SetChange gives the backup the schema of what the change takes away.
+func (b *Backup) SetChange(before, after *compat.Spec) {
+	b.loss.Schema = marks.Pack(compat.Beyond(before, after))
 }
 
 // write leaves out what the server sets.
@@ -75,7 +89,7 @@ func (b *Backup) write(object map[string]any) error {
 	unstructured.RemoveNestedField(object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
 	text, err := marshal(object)
 	if b.size+len(text) > MaxBytes {
-		b.packed, b.writer = bytes.Buffer{}, nil
+		b.packed, b.writer = nil, nil
 		return ErrTooLarge
 	}
 	if b.writer == nil {
@@ -86,21 +100,43 @@ func (b *Backup) write(object map[string]any) error {
 	return err
 }
 
-func (b *Backup) gzipped() []byte {
+// gzipped ends the backup, with the comment that tells what was lost.
+func (b *Backup) gzipped() pieces {
 	if b.writer != nil {
+		b.loss.CRD = b.CRD
+		b.loss.writeComment(b.writer)
 		_ = b.writer.Close()
 		b.writer = nil
 	}
-	return b.packed.Bytes()
+	return b.packed
 }
 
-// YAML has a document for each form of each object, each after a "---", as kubectl takes them.
-func (b *Backup) YAML() ([]byte, error) {
-	reader, err := gzip.NewReader(bytes.NewReader(b.gzipped()))
-	if err != nil {
-		return nil, err
+// pieces is a buffer that never copies what it holds. Each piece fills one Secret.
+type pieces [][]byte
+
+func (p *pieces) Write(data []byte) (int, error) {
+	for rest := data; len(rest) > 0; {
+		if len(*p) == 0 || len((*p)[len(*p)-1]) == pieceBytes {
+			*p = append(*p, make([]byte, 0, pieceBytes))
+		}
+		last := &(*p)[len(*p)-1]
+		fits := min(len(rest), pieceBytes-len(*last))
+		*last, rest = append(*last, rest[:fits]...), rest[fits:]
 	}
-	return io.ReadAll(reader)
+	return len(data), nil
+}
+
+// WriteTo writes a document for each form of each object, each after a "---", as kubectl takes them.
+func (b *Backup) WriteTo(out io.Writer) (int64, error) {
+	var readers []io.Reader
+	for _, piece := range b.gzipped() {
+		readers = append(readers, bytes.NewReader(piece))
+	}
+	text, err := gzip.NewReader(io.MultiReader(readers...))
+	if err != nil {
+		return 0, err
+	}
+	return io.Copy(out, text) //nolint:gosec // we packed it
 }
 
 // ID is the same whenever the same change harms the same values, whatever else the objects hold.

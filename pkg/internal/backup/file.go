@@ -1,7 +1,8 @@
 package backup
 
 import (
-	"bytes"
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"sync"
+	"time"
 )
 
 type fileStore struct {
@@ -55,31 +56,62 @@ func appendOnce(file *os.File, backup *Backup) error {
 			return err
 		}
 	}
-	before, err := io.ReadAll(file)
-	if err != nil {
-		return err
-	}
 	// Only the last line counts, so that a write that was cut short is made again.
-	end := fmt.Appendf(nil, "# End of backup %s\n", backup.ID())
-	if bytes.Contains(before, append([]byte("\n"), end...)) {
-		return nil
-	}
-	start := fmt.Appendf(nil, "# Backup %s of %s\n", backup.ID(), backup.CRD)
-	if len(before) > 0 && !bytes.HasSuffix(before, []byte("\n")) {
-		start = append([]byte("\n"), start...)
-	}
-	text, err := backup.YAML()
-	if err != nil {
+	isSaved, endsInLine, err := hasLine(file, lastLine(backup.ID())+"\n")
+	if err != nil || isSaved {
 		return err
 	}
-	written, err := file.Write(slices.Concat(start, text, end))
-	if err != nil {
-		// Half an object would spoil the earlier backups, so take it back unless someone else wrote too.
-		if now, statErr := file.Stat(); statErr == nil && now.Size() == int64(len(before)+written) {
-			err = errors.Join(err, file.Truncate(int64(len(before))))
-		}
+	out := bufio.NewWriter(file) // it keeps its first error for Flush
+	if !endsInLine {
+		_, _ = fmt.Fprintln(out)
+	}
+	_, _ = fmt.Fprintf(out, "# Backup %s of %s\n", backup.ID(), backup.CRD)
+	_, err = backup.WriteTo(out)
+	_, _ = fmt.Fprintln(out, lastLine(backup.ID()))
+	if err = cmp.Or(err, out.Flush()); err != nil {
+		// Half an object would spoil the earlier backups.
+		err = errors.Join(err, file.Truncate(info.Size()))
 	}
 	return err
+}
+
+func hasLine(file io.Reader, wanted string) (found, endsInLine bool, err error) {
+	for reader := bufio.NewReader(file); ; {
+		line, err := reader.ReadString('\n')
+		switch {
+		case line == wanted:
+			return true, true, nil
+		case errors.Is(err, io.EOF):
+			return false, line == "", nil
+		case err != nil:
+			return false, false, err
+		}
+	}
+}
+
+// Try leaves no file behind.
+func (s *fileStore) Try(_ context.Context, backup *Backup) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	file, err := os.OpenFile(s.path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		return errors.Join(backup.Err, file.Close(), os.Remove(s.path))
+	}
+	if errors.Is(err, os.ErrExist) {
+		if file, err = os.OpenFile(s.path, os.O_RDWR, 0); err == nil {
+			err = file.Close()
+		}
+	}
+	return errors.Join(backup.Err, err)
+}
+
+// DefaultFile is the name of a new backup file in the working folder.
+func DefaultFile(now time.Time) string {
+	name := "crd-manager-backup-" + now.UTC().Format("20060102-150405") + ".yaml"
+	if path, err := filepath.Abs(name); err == nil {
+		return path
+	}
+	return name
 }
 
 // syncFolder makes the name of a new file durable.

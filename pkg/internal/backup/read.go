@@ -22,12 +22,13 @@ import (
 
 // Saved describes a backup that is kept in Secrets.
 type Saved struct {
-	Name    string      `json:"name"`
-	ID      string      `json:"id"`
-	CRD     string      `json:"crd"`
-	Objects int         `json:"objects"`
-	Secrets int         `json:"secrets"`
-	Created metav1.Time `json:"created"`
+	Namespace string      `json:"namespace"`
+	Name      string      `json:"name"`
+	ID        string      `json:"id"`
+	CRD       string      `json:"crd"`
+	Objects   int         `json:"objects"`
+	Secrets   int         `json:"secrets"`
+	Created   metav1.Time `json:"created"`
 }
 
 // List returns the backups in a namespace, oldest first. It does not check their parts.
@@ -43,7 +44,7 @@ func List(ctx context.Context, client coreclient.SecretInterface) ([]Saved, erro
 		for _, head := range page.Items {
 			objects, _ := strconv.Atoi(head.Annotations[annotationObjects]) // an edited count must not hide the backup
 			all = append(all, Saved{
-				Name: head.Name, ID: head.Labels[labelID], CRD: head.Annotations[annotationCRD], Objects: objects,
+				Namespace: head.Namespace, Name: head.Name, ID: head.Labels[labelID], CRD: head.Annotations[annotationCRD], Objects: objects,
 				Secrets: 1 + len(bytes.Fields(head.Data[keyParts])), Created: head.CreationTimestamp,
 			})
 		}
@@ -117,4 +118,32 @@ func AsList(text []byte) (*metav1.List, error) {
 			list.Items = append(list.Items, runtime.RawExtension{Raw: object})
 		}
 	}
+}
+
+// ListIn is List for one namespace. With none given, it is for all that the account may read, or else for the fallback.
+func ListIn(ctx context.Context, client coreclient.SecretsGetter, namespace, fallback string) ([]Saved, error) {
+	saved, err := List(ctx, client.Secrets(namespace))
+	if namespace == "" && apierrors.IsForbidden(err) {
+		return List(ctx, client.Secrets(fallback))
+	}
+	return saved, err
+}
+
+// Find returns the YAML of the one backup that has a name or an ID. See ListIn for the namespaces.
+func Find(ctx context.Context, client coreclient.SecretsGetter, namespace, fallback, nameOrID string) ([]byte, error) {
+	if namespace != "" && strings.HasPrefix(nameOrID, "backup-") {
+		return Read(ctx, client.Secrets(namespace), nameOrID) // which needs no right to list
+	}
+	saved, err := ListIn(ctx, client, namespace, fallback)
+	if err != nil {
+		return nil, err
+	}
+	saved = slices.DeleteFunc(saved, func(s Saved) bool { return s.Name != nameOrID && s.ID != nameOrID })
+	switch len(saved) {
+	case 0:
+		return nil, fmt.Errorf(`there is no backup %s; "crd-manager backups" lists those of the managers`, nameOrID)
+	case 1:
+		return Read(ctx, client.Secrets(saved[0].Namespace), saved[0].Name)
+	}
+	return nil, fmt.Errorf("both %s and %s have a backup %s; name the manager's namespace with --namespace", saved[0].Namespace, saved[1].Namespace, nameOrID)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -40,6 +39,18 @@ func NewSecrets(client coreclient.SecretInterface) Store { return secretStore{cl
 
 // Save returns the backup's name. The head is created last, so a backup that has one is whole.
 func (s secretStore) Save(ctx context.Context, backup *Backup) (string, error) {
+	return s.save(ctx, backup, metav1.CreateOptions{})
+}
+
+// Try is a dry run of each Secret.
+func (s secretStore) Try(ctx context.Context, backup *Backup) error {
+	_, err := s.save(ctx, backup, dryRun)
+	return err
+}
+
+var dryRun = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+
+func (s secretStore) save(ctx context.Context, backup *Backup, options metav1.CreateOptions) (string, error) {
 	if backup.Err != nil || backup.Objects == 0 {
 		return "", backup.Err
 	}
@@ -48,9 +59,9 @@ func (s secretStore) Save(ctx context.Context, backup *Backup) (string, error) {
 	head.Annotations[annotationObjects] = strconv.Itoa(backup.Objects)
 
 	// A dry run tells whether the head exists, without the right to read it.
-	_, err := s.client.Create(ctx, head, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err := s.client.Create(ctx, head, dryRun)
 	if err == nil {
-		err = s.create(ctx, head, backup)
+		err = s.create(ctx, head, backup, options)
 	}
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return "", fmt.Errorf("creating a Secret: %w", err)
@@ -58,18 +69,18 @@ func (s secretStore) Save(ctx context.Context, backup *Backup) (string, error) {
 	return head.Name, nil
 }
 
-func (s secretStore) create(ctx context.Context, head *corev1.Secret, backup *Backup) error {
-	pieces := slices.Collect(slices.Chunk(backup.gzipped(), pieceBytes))
+func (s secretStore) create(ctx context.Context, head *corev1.Secret, backup *Backup, options metav1.CreateOptions) error {
+	pieces := backup.gzipped()
 	var parts []string
 	for _, piece := range pieces[1:] {
 		part := newSecret(backup, partName(head.Name, piece), typePart, piece)
-		if _, err := s.client.Create(ctx, part, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+		if _, err := s.client.Create(ctx, part, options); err != nil && !apierrors.IsAlreadyExists(err) {
 			return err
 		}
 		parts = append(parts, part.Name)
 	}
 	head.Data = map[string][]byte{keyPiece: pieces[0], keyParts: []byte(strings.Join(parts, "\n"))}
-	_, err := s.client.Create(ctx, head, metav1.CreateOptions{})
+	_, err := s.client.Create(ctx, head, options)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package display
 
 import (
+	"cmp"
 	"fmt"
 	"text/tabwriter"
 	"time"
@@ -19,13 +20,14 @@ type Backups struct {
 // Render writes a table.
 func (b Backups) Render(p *Page) {
 	if len(b.Backups) == 0 {
-		p.line("There is no backup in the namespace %s. Name the manager's with --namespace.", b.Namespace)
+		p.line("There is no backup in %s.", cmp.Or(b.Namespace, "any namespace that this account can search"))
 		return
 	}
 	table := tabwriter.NewWriter(p, 0, 0, 3, ' ', 0)
-	_, _ = fmt.Fprintln(table, "NAME\tID\tOBJECTS\tSECRETS\tAGE")
+	_, _ = fmt.Fprintln(table, "NAMESPACE\tNAME\tID\tOBJECTS\tSECRETS\tAGE")
 	for _, saved := range b.Backups {
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%s\n", saved.Name, saved.ID, saved.Objects, saved.Secrets, duration.HumanDuration(time.Since(saved.Created.Time)))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%s\n",
+			saved.Namespace, saved.Name, saved.ID, saved.Objects, saved.Secrets, duration.HumanDuration(time.Since(saved.Created.Time)))
 	}
 	_ = table.Flush() // into memory
 }

@@ -1,6 +1,7 @@
 package display
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -23,7 +24,9 @@ const (
 
 // Finding is something that a change removes or tightens.
 type Finding struct {
-	ID       string   `json:"id"`
+	ID string `json:"id"`
+	// Accept is what accepts the finding for this source.
+	Accept   string   `json:"accept,omitempty"`
 	Message  string   `json:"message"`
 	Detail   string   `json:"detail,omitempty"`
 	Versions []string `json:"versions,omitempty"`
@@ -46,7 +49,7 @@ type Finding struct {
 }
 
 func newFinding(from plan.Finding) Finding {
-	finding := Finding{ID: from.ID(), Message: from.Sentence(), Detail: from.Detail, Versions: from.Versions, Accepted: from.Accepted, Backward: from.Backward}
+	finding := Finding{ID: from.ID(), Accept: from.Accept, Message: from.Sentence(), Detail: from.Detail, Versions: from.Versions, Accepted: from.Accepted, Backward: from.Backward}
 	if tally := from.Tally(); tally != nil {
 		finding.Effect, finding.Count, finding.Objects, finding.Places = tally.Effect, tally.Count, tally.Objects, tally.Places
 	}
@@ -168,7 +171,7 @@ func acceptIDs(findings []Finding, onlyHarm bool) (ids []string, needed bool) {
 	for _, f := range findings {
 		f.Backward = f.Backward && !onlyHarm
 		if f.holds() && f.Effect != harm.CannotBeRewritten || f.Accepted {
-			ids, needed = append(ids, f.ID), needed || f.holds() && !f.Accepted
+			ids, needed = append(ids, cmp.Or(f.Accept, f.ID)), needed || f.holds() && !f.Accepted
 		}
 	}
 	return ids, needed

@@ -19,14 +19,20 @@ var activities = map[plan.Action]string{
 
 // Progress returns a function that tells of long work, a line a second at most.
 func Progress(out io.Writer) func(reconcile.Progress) {
+	tell := Counter(out)
+	return func(p reconcile.Progress) { tell(p.Name, activities[p.Action], p.Done, p.Total) }
+}
+
+// Counter is Progress for work outside the engine.
+func Counter(out io.Writer) func(crd, activity string, done, total int) {
 	var mutex sync.Mutex
 	last := time.Now()
-	return func(p reconcile.Progress) {
+	return func(crd, activity string, done, total int) {
 		mutex.Lock()
 		defer mutex.Unlock()
-		if p.Total > 0 && time.Since(last) >= progressInterval {
+		if total > 0 && time.Since(last) >= progressInterval {
 			last = time.Now()
-			_, _ = fmt.Fprintf(out, "%s: %s, %d of %d objects\n", p.Name, activities[p.Action], p.Done, p.Total)
+			_, _ = fmt.Fprintf(out, "%s: %s, %d of %d objects\n", crd, activity, done, total)
 		}
 	}
 }

@@ -54,6 +54,8 @@ type CRDRun struct {
 	// Kept is what the CRD keeps beyond its source, and RemoveAt when the wait for removing that ends.
 	Kept     []v1alpha1.Kept `json:"kept,omitempty"`
 	RemoveAt time.Time       `json:"removeAt,omitzero"`
+	// Spent are the accepts that have been used, and no longer count.
+	Spent []string `json:"spent,omitempty"`
 	// Backups say where harmed objects were saved.
 	Backups []string `json:"backups,omitempty"`
 	// Missing are the versions and fields that the source has and the CRD lacks.
@@ -61,7 +63,7 @@ type CRDRun struct {
 	// UncheckedVersions are not served yet, so a plan cannot read objects at them.
 	UncheckedVersions []string `json:"uncheckedVersions,omitempty"`
 
-	isUnread, mayAssumeNewer bool
+	isUnread, mayAssumeNewer, mayRollBack bool
 	// isUnjudged is true of a managed source that was not held against the objects, since the CRD is another's.
 	isUnjudged bool
 }
@@ -76,7 +78,7 @@ func NewRun(report *oneshot.Report, all bool) Run {
 			Reason: result.Reason, Message: result.Message, Steps: result.Steps, Additions: result.Additions, Notes: result.Notes,
 			UncheckedVersions: slices.Compact(slices.Sorted(slices.Values(result.Unchecked))), Backups: result.Backups,
 			Direction: result.Judged.Direction, DirectionSign: result.Judged.Sign, mayAssumeNewer: result.MayAssumeNewer,
-			Kept: result.Kept, RemoveAt: result.RemoveAt.UTC().Truncate(time.Second),
+			mayRollBack: result.MayRollBack, Spent: result.Spent, Kept: result.Kept, RemoveAt: result.RemoveAt.UTC().Truncate(time.Second),
 		}
 		crd.isUnread = result.Unread || len(result.Unchecked) > 0
 		crd.isUnjudged = result.State == v1alpha1.StateForeign && result.Mode == v1alpha1.ModeManage
@@ -103,7 +105,7 @@ func NewRun(report *oneshot.Report, all bool) Run {
 func (c *CRDRun) addPublished(findings []v1alpha1.Finding) {
 	for _, finding := range findings {
 		if finding.Count > 0 {
-			c.Findings = append(c.Findings, Finding{ID: finding.ID, Message: finding.Message, Count: finding.Count, Objects: finding.Objects})
+			c.Findings = append(c.Findings, Finding{ID: finding.ID, Accept: finding.Accept, Message: finding.Message, Count: finding.Count, Objects: finding.Objects})
 		}
 	}
 }
@@ -124,7 +126,8 @@ func (r Run) Render(p *Page) {
 			crd.render(p)
 		}
 	}
-	r.renderAssumeNewer(p)
+	r.renderDirection(p, func(c CRDRun) bool { return c.mayAssumeNewer }, "If the source is the newer one, and to go ahead", "--assume-newer", "assumeNewer")
+	r.renderDirection(p, func(c CRDRun) bool { return c.mayRollBack }, "To go back to exactly this source", "--rollback", "rollback")
 	r.renderAccepts(p)
 	for _, rule := range r.UnmatchedRules {
 		p.line("%s The rule %q matches no CRD.", p.paint(red, "!"), rule)
@@ -196,7 +199,7 @@ func (c CRDRun) render(p *Page) {
 	p.additions(c.Additions)
 	p.notes(c.Notes)
 	for _, where := range c.Backups {
-		p.line("  The harmed objects were saved in %s.", where)
+		p.line("  The harmed objects were saved. To undo the loss: crd-manager restore %s", prose.ShellQuote(where))
 	}
 	if len(c.Missing) > 0 && !strings.HasPrefix(c.Message, "The live CRD lacks") {
 		p.line("  The live CRD lacks %s.", prose.Few(c.Missing))
@@ -209,19 +212,20 @@ func (c CRDRun) render(p *Page) {
 	}
 }
 
-func (r Run) renderAssumeNewer(p *Page) {
-	unknown := slices.DeleteFunc(slices.Clone(r.CRDs), func(c CRDRun) bool { return !c.mayAssumeNewer })
-	if len(unknown) == 0 {
+// renderDirection offers a flag, or a rule's field, for the CRDs that are ahead.
+func (r Run) renderDirection(p *Page, applies func(CRDRun) bool, purpose, flag, field string) {
+	if r.count(applies) == 0 {
 		return
 	}
-	const header = "If the source is the newer one, and to go ahead as far as harms no object"
 	if r.origin == plan.FromFlags {
-		p.line("%s, add to apply:\n\n    --assume-newer\n", header)
+		p.line("%s as far as harms no object, add to apply:\n\n    %s\n", purpose, flag)
 		return
 	}
-	p.line("%s, add to the rules in %s:\n", header, r.origin.Place())
-	for _, crd := range unknown {
-		p.line("    - name: %s\n      assumeNewer: true", crd.Name)
+	p.line("%s as far as harms no object, add to the rules in %s:\n", purpose, r.origin.Place())
+	for _, crd := range r.CRDs {
+		if applies(crd) {
+			p.line("    - name: %s\n      %s: true", crd.Name, field)
+		}
 	}
 	p.line("")
 }
@@ -247,7 +251,7 @@ func (r Run) renderAccepts(p *Page) {
 		header += ", add to the policy's rules:\n"
 	}
 	for _, crd := range r.CRDs {
-		ids, needed := acceptIDs(crd.Findings, crd.mayAssumeNewer)
+		ids, needed := acceptIDs(crd.Findings, crd.mayAssumeNewer || crd.mayRollBack)
 		if !needed {
 			continue
 		}
@@ -270,10 +274,8 @@ func (r Run) renderAccepts(p *Page) {
 	if header != "" {
 		return
 	}
-	if isHarmful && r.origin == plan.FromFlags {
-		p.line("    --backup crd-manager-backup.yaml")
-	} else if isHarmful {
-		p.line("\nA manager saves the harmed objects first if it runs with --backup, as the chart's does. So does apply --backup FILE.")
+	if isHarmful {
+		p.line("\nThe harmed objects are saved first, and \"crd-manager restore\" undoes the loss.")
 	}
 	p.line("")
 }

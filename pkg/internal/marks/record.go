@@ -53,8 +53,12 @@ type Record struct {
 	Before Judgement `json:"before,omitzero"`
 	// Once means that the owner is a command or a call of ensure.CRDs, which no CRDPolicy stands for.
 	Once bool `json:"once,omitempty"`
-	// Recreated means that the CRD was created with what an earlier one kept, and that its objects may be yet to come.
-	Recreated bool `json:"recreated,omitempty"`
+	// Restored means that parts were put back, in a new CRD or from a backup, for objects that may be yet to come.
+	Restored bool `json:"restored,omitempty"`
+	// Spent are the accepts that have been used, each with its pin.
+	Spent []string `json:"spent,omitempty"`
+	// RolledBack means that the rule's rollback has been used.
+	RolledBack bool `json:"rolledBack,omitempty"`
 	// SwitchedAt is when the present source's release switched, from which the wait for Remove counts.
 	SwitchedAt time.Time `json:"switchedAt,omitzero"`
 	// Caution is the one under which the API server took the spec that we composed for the present source.
@@ -92,6 +96,8 @@ type Judgement struct {
 	Source    string             `json:"source"`
 	Direction v1alpha1.Direction `json:"direction,omitempty"`
 	Sign      string             `json:"sign,omitempty"`
+	// IsRollback means that a person asked for exactly this source, although it is not the newer.
+	IsRollback bool `json:"rollback,omitempty"`
 }
 
 type storedRecord struct {
@@ -232,4 +238,10 @@ func (r Record) WithSource(digest string) Record {
 func (r Record) WithNewestSource(digest string) Record {
 	r.Sources = slices.DeleteFunc(slices.Clone(r.Sources), func(known string) bool { return known == digest })
 	return r.WithSource(digest)
+}
+
+// WithOnlyEarlierSources makes a source the current one, and forgets those that came after it.
+func (r Record) WithOnlyEarlierSources(digest string) Record {
+	r.Sources = append(slices.Clone(r.Sources[:max(0, slices.Index(r.Sources, digest))]), digest)
+	return r
 }

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"reflect"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
 
@@ -26,11 +28,9 @@ func (k *Kind) Edit(ctx context.Context, versions []string, edit func(harm.Objec
 			if !edit(object.Object) {
 				continue
 			}
-			failure, isHarmed := RewriteError{Object: cache.MetaObjectToName(&object)}, false
-			failure.Err = ignoreDeleted(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
-				isHarmed, err = k.edit(ctx, failure.Object, versions, edit)
-				return err
-			}))
+			failure := RewriteError{Object: cache.MetaObjectToName(&object)}
+			isHarmed, err := k.EditOne(ctx, failure.Object, versions, edit)
+			failure.Err = ignoreDeleted(err)
 			switch {
 			case isHarmed:
 				return failure // admission treats real writes unlike dry runs, so no other object is risked
@@ -51,6 +51,17 @@ func (k *Kind) Edit(ctx context.Context, versions []string, edit func(harm.Objec
 	return err
 }
 
+// EditOne is Edit for one object. IsHarmed means that admission took a value from it, although a dry run had passed.
+func (k *Kind) EditOne(ctx context.Context, name cache.ObjectName, versions []string, edit func(harm.Object) bool) (isHarmed bool, err error) {
+	err = retry.RetryOnConflict(editRetry, func() (err error) {
+		isHarmed, err = k.edit(ctx, name, versions, edit)
+		return err
+	})
+	return isHarmed, err
+}
+
+var editRetry = wait.Backoff{Steps: 10, Duration: 10 * time.Millisecond, Factor: 1.3, Jitter: 1}
+
 func (k *Kind) edit(ctx context.Context, name cache.ObjectName, versions []string, edit func(harm.Object) bool) (isHarmed bool, err error) {
 	read, err := k.Get(ctx, k.storage.Version, name)
 	if err == nil {
@@ -70,6 +81,8 @@ func (k *Kind) edit(ctx context.Context, name cache.ObjectName, versions []strin
 	rest := edited.DeepCopy()
 	if status, has := read.Object["status"]; has && k.hasStatusSubresource {
 		rest.Object["status"] = status
+	} else if k.hasStatusSubresource {
+		delete(rest.Object, "status")
 	}
 	before, after := read.GetResourceVersion(), read.GetResourceVersion()
 	if !reflect.DeepEqual(read, rest) {

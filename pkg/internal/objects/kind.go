@@ -73,3 +73,13 @@ func ignoreDeleted(err error) error {
 	}
 	return err
 }
+
+// Through is Of, for objects that are read and written through another version than the storage version.
+func Through(clients *kube.Clients, crd *apiextv1.CustomResourceDefinition, version string) *Kind {
+	kind := Of(clients, crd)
+	kind.storage.Version, kind.hasStatusSubresource = version, compat.Subresources(&crd.Spec, version).Status != nil
+	return kind
+}
+
+// IsDeleted reports whether an error is the one for an object that does not exist.
+func IsDeleted(err error) bool { return err != nil && ignoreDeleted(err) == nil }

@@ -56,14 +56,13 @@ type Job struct {
 	Files *manifest.Set
 }
 
-// FilesJob is the policy, named "manual", that files on the command line act as. Accept holds
-// finding ids by CRD, and under the empty name those for every CRD.
-func FilesJob(files *manifest.Set, adopt v1alpha1.Adopt, assumeNewer bool, accept map[string][]string) Job {
+// FilesJob is the policy, named "manual", that files on the command line act as. Each CRD gets the
+// rule. Accept holds finding ids by CRD, and under the empty name those for every CRD.
+func FilesJob(files *manifest.Set, rule v1alpha1.Rule, accept map[string][]string) Job {
 	policy := &v1alpha1.CRDPolicy{ObjectMeta: metav1.ObjectMeta{Name: plan.ManualPolicy}}
 	for _, crd := range files.CRDs {
-		policy.Spec.Rules = append(policy.Spec.Rules, v1alpha1.Rule{
-			Name: crd.Name, Adopt: adopt, AssumeNewer: &assumeNewer, Accept: slices.Concat(accept[""], accept[crd.Name]),
-		})
+		rule.Name, rule.Accept = crd.Name, slices.Concat(accept[""], accept[crd.Name])
+		policy.Spec.Rules = append(policy.Spec.Rules, rule)
 	}
 	return Job{Policy: policy, Origin: plan.FromFlags, Files: files}
 }
@@ -109,7 +108,7 @@ func Run(ctx context.Context, clients *kube.Clients, gitVersion string, jobs []J
 		reconciler.Detail = harm.WithValues
 	}
 	if options.BackupFile != "" {
-		reconciler.Backups, reconciler.BackupRequired = backup.NewFile(options.BackupFile), true
+		reconciler.Backups = backup.NewFile(options.BackupFile)
 	}
 	for _, job := range jobs {
 		run := &jobRun{Job: job, clients: clients, scheduler: scheduler, options: options}

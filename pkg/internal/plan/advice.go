@@ -67,6 +67,19 @@ func (desired Desired) toAssumeNewer() string {
 	return desired.toSet("assumeNewer: true")
 }
 
+func (desired Desired) toRollBack() string {
+	if desired.Origin == FromGo {
+		return "pass the option ensure.Rollback()"
+	}
+	if desired.Origin == FromFlags {
+		return "pass --rollback"
+	}
+	if desired.Rollback {
+		return "take rollback, which has been used, out of " + desired.Origin.Place() + ", and then set it again"
+	}
+	return desired.toSet("rollback: true")
+}
+
 func (desired Desired) toSet(setting string) string {
 	return "set " + setting + " in " + desired.Origin.Place()
 }
@@ -122,8 +135,8 @@ func Failed(desired Desired, observed Observation, d Decision, f Failure) Status
 
 func failedConversion(desired Desired, observed Observation, d Decision, f Failure) Status {
 	status := d.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonConversionUnavailable, "The rest of the update waits. "+deadWebhook(f.Reason))
-	if slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Kind == compat.ConversionChanged }) {
-		status.Message += " If it is gone for good, " + desired.toAccept(compat.WebhookRetired.ID()) + "."
+	if i := slices.IndexFunc(d.Findings, func(f Finding) bool { return f.Kind == compat.ConversionChanged }); i >= 0 {
+		status.Message += " If it is gone for good, " + desired.toAccept(d.Findings[i].Accept) + "."
 	}
 	// A dead webhook must not shut the gate of the operator that serves it. One that answers is running.
 	status.Unusable = status.Unusable || f.IsWebhooksAnswer() && storesAtUnknownVersion(desired, observed)
@@ -210,4 +223,16 @@ func Contested(desired Desired, status Status, manager string) Status {
 	}
 	return status.Troubled(v1alpha1.StateContested, v1alpha1.ReasonRivalWriter,
 		fmt.Sprintf("%s keeps undoing our writes, so repairs are slowed down. Stop it from installing this CRD, or %s.", who, desired.toSet(giveUp)))
+}
+
+// ToSaveElsewhere is the step past a backup that fails.
+func (desired Desired) ToSaveElsewhere() string {
+	const yourself = "or save the objects yourself and "
+	switch {
+	case desired.Origin == FromGo:
+		return "Name a file that can be written with ensure.Backup, " + yourself + "pass ensure.NoBackup()."
+	case desired.Once:
+		return "Name a file that can be written with --backup, " + yourself + "pass --no-backup."
+	}
+	return "Correct that, " + yourself + "run the manager with --no-backup (the chart's backup.enabled: false)."
 }

@@ -27,6 +27,7 @@ func created(desired Desired, observed Observation) *CRD {
 		record = record.WithSource(source.Digest())
 	}
 	record.Assumed, record.Once = desired.AssumeNewer, desired.Once
+	record.Spent, record.RolledBack = observed.Record.Spent, observed.Record.RolledBack
 	record.Types, record.Webhook = typesOf(record.Elements, &crd.Spec, source.Spec()), record.Webhook || compat.HasWebhook(source.Spec())
 	record = carrySourceMarks(desired, &crd.ObjectMeta, record, false, false)
 	claim(desired, &crd.ObjectMeta)
@@ -49,6 +50,6 @@ func recreate(spec, kept *compat.Spec, observed Observation) marks.Record {
 		Elements: slices.DeleteFunc(slices.Clone(was.Elements), func(e compat.Element) bool { return !present.Has(e) }),
 		Kept:     marks.Pack(compat.Beyond(spec, &source)),
 		// With no objects yet, an inspection would find nothing in the way of removing it all again.
-		Recreated: slices.ContainsFunc(lost, func(f compat.Finding) bool { return f.Kind != compat.UnknownFieldsPruned }),
+		Restored: slices.ContainsFunc(lost, func(f compat.Finding) bool { return f.Kind != compat.UnknownFieldsPruned }),
 	}
 }

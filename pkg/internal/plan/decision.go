@@ -35,6 +35,8 @@ type Inspection struct {
 	Settled bool
 	// OnlyInforms means that nothing will be written, whatever is found.
 	OnlyInforms bool
+	// OnlyTries asks whether a backup could be saved, without saving it.
+	OnlyTries bool
 }
 
 // Rewrite is what an action changes in the objects, besides storing them anew.
@@ -67,6 +69,8 @@ func (d Decision) IsOptional() bool { return d.Part == followUpPart }
 // Finding is something that the source removes or tightens, with what stands in its way.
 type Finding struct {
 	compat.Finding
+	// Accept is what a rule has to list to accept it, for this source.
+	Accept   string
 	Accepted bool
 	// Backward means that it would be a step backward.
 	Backward bool

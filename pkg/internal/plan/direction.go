@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	kubeversion "k8s.io/apimachinery/pkg/version"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
@@ -50,7 +51,7 @@ func (u update) judgedRecord() marks.Record {
 		record.SwitchedAt, record.Caution = time.Time{}, compat.EitherRule
 	}
 	if !isSameUpdate || desired.AssumeNewer {
-		record.Recreated = false
+		record.Restored = false
 	}
 	switch {
 	case direction != v1alpha1.DirectionOlder:
@@ -66,10 +67,23 @@ func (u update) judgedRecord() marks.Record {
 }
 
 func (u update) isOlder() bool {
-	return u.record.IsOlder(u.crd.Source.Digest()) || u.record.Judged.Direction == v1alpha1.DirectionOlder
+	judged := u.record.Judged
+	return !judged.IsRollback && (u.record.IsOlder(u.crd.Source.Digest()) || judged.Direction == v1alpha1.DirectionOlder)
 }
 
-// isBackward reports whether any finding is a step backward. Then none is applied.
+// backwardFindings are all that are not accepted, if any is a step backward.
+func (u update) backwardFindings() sets.Set[string] {
+	if !u.isBackward() {
+		return nil
+	}
+	backward := u.findingIDs(func(f compat.Finding) bool { return !u.Accepted.Has(f) })
+	if !u.holdsMoves(backward) && slices.ContainsFunc(u.Findings, func(f compat.Finding) bool { return f.Kind.Moves() }) {
+		return backward.Difference(u.moveIDs()) // the grafts go with the moves
+	}
+	return backward.Union(u.moveIDs())
+}
+
+// isBackward reports whether any finding is a step backward.
 func (u update) isBackward() bool {
 	return slices.ContainsFunc(u.findings, func(f Finding) bool { return f.Backward })
 }
@@ -80,7 +94,7 @@ func (u update) goesBackward(f compat.Finding) bool {
 		return false
 	case u.isOlder() || !u.record.Elements.Has(f.Removes...):
 		return true
-	case u.record.Recreated:
+	case u.record.Restored:
 		return f.Kind != compat.UnknownFieldsPruned
 	}
 	// Without its own types and subresources, an operator could not start at all.
@@ -91,7 +105,7 @@ func (u update) goesBackward(f compat.Finding) bool {
 // the newer. Any replica of any release may start at any time, and no person has asked for this one.
 func (u update) isDirectionNeeded() bool {
 	judged := u.record.Judged
-	return u.crd.Origin == FromGo && judged.Direction == v1alpha1.DirectionUnknown && judged.Sign != sameSpecSign
+	return u.crd.Origin == FromGo && judged.Direction == v1alpha1.DirectionUnknown && judged.Sign != sameSpecSign && !judged.IsRollback
 }
 
 // sourceID changes with a source's spec, and with its release versions.
@@ -237,4 +251,25 @@ func compareAPIVersions(live, source *compat.Spec) (signs []orderSign) {
 func majorOf(version string) (major int) {
 	_, _ = fmt.Sscanf(version, "v%d", &major)
 	return major
+}
+
+// withRollback lifts the question of direction, if the rule asks for that and has not done so before.
+// A command asks anew each time, and so may go back further.
+func (u update) withRollback() marks.Record {
+	record, judged := u.record, u.record.Judged
+	isUnused := !record.RolledBack || u.crd.Origin == FromFlags && !judged.IsRollback
+	isBack := judged.Direction == v1alpha1.DirectionOlder || judged.Direction == v1alpha1.DirectionUnknown && !compat.Equal(u.Live, u.crd.Source.Spec())
+	switch {
+	case u.crd.IsLastRead:
+	case !u.crd.Rollback:
+		record.RolledBack = false
+	case isUnused && isBack:
+		record = record.WithOnlyEarlierSources(u.crd.Source.Digest())
+		record.Elements = compat.NewElements(record.Elements, compat.ElementsOf(u.Live))
+		record.RolledBack, record.Judged.IsRollback, record.Restored, record.Before = true, true, false, marks.Judgement{}
+		if judged.Sign == sameSpecSign {
+			record.Judged.Sign = "a rollback is asked for"
+		}
+	}
+	return record
 }

@@ -43,5 +43,5 @@ func (u update) heldByHidden() (status Status, isHeld bool) {
 	}
 	return u.status.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonInspectionFailed, fmt.Sprintf(
 		"Another writer removed fields that the source cannot bring back, so objects may hold values that cannot be read, "+
-			"and that a rewrite would destroy. Put the fields back, or %s.", u.crd.toAccept(u.findings[i].ID()))), true
+			"and that a rewrite would destroy. Put the fields back, or %s.", u.crd.toAccept(u.findings[i].Accept))), true
 }

@@ -55,7 +55,7 @@ func recordCopy(desired Desired, observed Observation) string {
 		isOfSource := func(e compat.Element) bool { return desired.Source.Elements().Has(e) }
 		record.Elements, record.BeyondSource = slices.DeleteFunc(slices.Clone(record.Elements), isOfSource), true
 	}
-	if len(record.Kept) == 0 && record.Pending.IsZero() {
+	if len(record.Kept)+len(record.Spent) == 0 && record.Pending.IsZero() && !record.RolledBack {
 		return ""
 	}
 	record.IsShort = false

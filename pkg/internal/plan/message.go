@@ -61,7 +61,7 @@ func andOthers(held []Finding) string {
 func harmMessage(desired Desired, findings []Finding) string {
 	held := holding(findings)
 	first := held[0]
-	step := ", or " + desired.toAccept(first.ID())
+	step := ", or " + desired.toAccept(first.Accept)
 	if first.IsStuck() {
 		step = ", through a version that takes them as they are"
 		if err := first.Harm.Refusal; err != nil {
@@ -73,5 +73,11 @@ func harmMessage(desired Desired, findings []Finding) string {
 
 func backwardAdvice(desired Desired, findings []Finding) string {
 	held := holding(findings)
-	return fmt.Sprintf("The source %s; to do that, %s.%s", held[0].Sentence(), desired.toAccept(held[0].ID()), andOthers(held))
+	return fmt.Sprintf("The source %s; to do that, %s.%s", held[0].Sentence(), desired.toAccept(held[0].Accept), andOthers(held))
+}
+
+func rollbackAdvice(desired Desired, findings []Finding) string {
+	held := holding(findings)
+	return fmt.Sprintf("The source %s.%s To go back to exactly that source, %s; what would harm an object is still held.",
+		held[0].Sentence(), andOthers(held), desired.toRollBack())
 }

@@ -71,7 +71,9 @@ type Inspected struct {
 	// Settled means that no write under an earlier spec was still on its way.
 	Settled bool
 	// Saved means that the objects which suffer the loss are in a backup, or that none is to be made.
-	Saved   bool
+	Saved bool
+	// CanSave means that a dry run of that has passed.
+	CanSave bool
 	Objects int
 	// Harm holds the update. Loss is the harm that a rule accepts.
 	Harm, Loss harm.Report

@@ -84,7 +84,7 @@ func (u update) harmlessPart(waiting sets.Set[string], adjust func(part update, 
 		}
 		more := u.heldBy(part.inspected().Harm)
 		switch isValid, isKnown := u.observed.DryRuns[part.part]; {
-		case len(u.held) == 0 && u.needsDryRun():
+		case len(u.held) == 0 && !u.isBackward() && u.needsDryRun():
 			return nil, new(u.dryRun())
 		case !part.inspected().Done && part.NeedsInspection():
 			return nil, new(part.inspect())

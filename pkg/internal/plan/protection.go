@@ -46,5 +46,7 @@ func ProtectsSchema(in Input, live *CRD) (compat.Accepted, bool) {
 		slices.ContainsFunc(policy.Spec.Rules, func(rule v1alpha1.Rule) bool { return rule.Name == live.Name })
 	rule, err := fold(live.Name, policy.Spec.Rules, 0)
 	desired := Desired{Name: live.Name, Policy: policy.Name, Rule: rule, Suspend: in.Suspend || policy.Spec.Suspend, Distribution: in.Distribution}
-	return rule.Accepted, isListed && err == nil && SchemaProtectionOf(desired, live).State == v1alpha1.SchemaEnforced
+	record, _ := marks.ReadRecord(&live.ObjectMeta)
+	open, _ := unspent(rule.Accepted, record)
+	return open, isListed && err == nil && SchemaProtectionOf(desired, live).State == v1alpha1.SchemaEnforced
 }

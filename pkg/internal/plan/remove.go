@@ -49,13 +49,18 @@ func (u update) staysFreeForm(f compat.Finding) bool {
 	return u.isRemoval(f) && !u.Accepted.Has(f) && compat.PrunesUndeclared(f, u.Live, u.Desired)
 }
 
+// staying are the findings that no wait would let through.
+func (u update) staying() sets.Set[string] {
+	return u.findingIDs(u.staysFreeForm).Union(u.backwardFindings())
+}
+
 // removeAtOnce applies the removals that the new release cannot wait for, as part of its Switch.
 func (u update) removeAtOnce() (Decision, bool) {
-	urgent := u.urgentFindings()
+	urgent := u.urgentFindings().Difference(u.staying())
 	if len(urgent) == 0 {
 		return Decision{}, false
 	}
-	waiting := u.findingIDs(func(f compat.Finding) bool { return !urgent.Has(f.ID()) || u.staysFreeForm(f) })
+	waiting := u.findingIDs(func(f compat.Finding) bool { return !urgent.Has(f.ID()) })
 	part, next := u.harmlessPart(waiting, nil)
 	switch {
 	case next != nil:
@@ -70,7 +75,7 @@ func (u update) urgentFindings() sets.Set[string] {
 	urgent := sets.New[string]()
 	for _, f := range u.findings {
 		switch {
-		case !f.Needed:
+		case !f.Needed || f.Backward:
 		case f.Kind.Moves():
 			urgent = urgent.Union(u.moveIDs())
 		case u.isRemoval(f.Finding):
@@ -91,7 +96,7 @@ func (u update) urgentFindings() sets.Set[string] {
 
 // removeStage takes away what the source has dropped, once nothing in the release is held and the wait is over.
 func (u update) removeStage() (Decision, bool) {
-	staying := u.findingIDs(u.staysFreeForm)
+	staying := u.staying()
 	if len(staying) == len(u.Findings) && len(u.held) == 0 {
 		return Decision{}, false
 	}
@@ -134,7 +139,7 @@ func (u update) beginWait(standing Standing) (Decision, bool) {
 		return u.rest(standing, ReadyToSwitch), true
 	case !u.releaseHasReached(ReadyToSwitch):
 		return u.awaitRelease(ReadyToSwitch, switchRounds), true
-	case len(u.held) == 0 && u.needsDryRun():
+	case len(u.held) == 0 && !u.isBackward() && u.needsDryRun():
 		return u.dryRun(), true
 	}
 	return Decision{}, false

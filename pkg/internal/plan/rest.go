@@ -23,11 +23,11 @@ func (u update) rest(standing, awaits Standing) Decision {
 	}
 	status := u.restingStatus(awaits)
 	status.Standing, status.Awaits, status.HeldBy = standing, awaits, u.observed.Release.Holding(awaits)
-	status.Kept = u.kept(u.whyKept)
-	if slices.ContainsFunc(u.Findings, func(f compat.Finding) bool { return !u.staysFreeForm(f) }) {
+	status.Kept = u.kept()
+	if len(u.staying()) < len(u.Findings) {
 		status.RemoveAt = u.removeAt()
 	}
-	if d := u.mark(status); d.Action != NoOp || u.holdsMoves(u.held) {
+	if d := u.mark(status); d.Action != NoOp || u.holdsMoves(u.held) || u.isBackward() {
 		return d
 	}
 	return u.migrateOrRest(status)
@@ -37,10 +37,13 @@ func (u update) restingStatus(awaits Standing) Status {
 	waiting := u.switchFindings()
 	var status Status
 	switch why := u.whyOldValuesRemain(); {
-	case len(u.held) > 0 && u.isOlder() && len(u.Accepted) == 0:
-		status = u.ahead() // all that is left is a graft of ours, which an object uses
+	case len(u.held) > 0 && u.isOlder() && len(u.Accepted) == 0, len(u.held) == 0 && u.isBackward():
+		status = u.ahead() // under an older source, even a graft of ours that an object uses is no trouble
 	case len(u.held) > 0:
 		status = u.status.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonObjectsHarmed, harmMessage(u.crd, u.findings))
+		if unused := u.unusedAccepts(); len(unused) > 0 {
+			status.Message += " Note that " + unused[0] + "."
+		}
 	case awaits == CanSwitch:
 		status = u.status.with(v1alpha1.StateBlocked, v1alpha1.ReasonReleaseNotReady, fmt.Sprintf(
 			"The CRD is only expanded, so that the running operator keeps working, until every CRD of its release can be made ready. Not ready: %s.",
@@ -59,8 +62,10 @@ func (u update) restingStatus(awaits Standing) Status {
 	return status
 }
 
-func (u update) whyKept(f Finding) v1alpha1.KeptReason {
+func (u update) whyKept(f Finding, backward sets.Set[string]) v1alpha1.KeptReason {
 	switch {
+	case backward.Has(f.ID()):
+		return v1alpha1.KeptAhead
 	case u.held.Has(f.ID()):
 		return v1alpha1.KeptObjectsHarmed
 	case u.staysFreeForm(f.Finding):
@@ -74,13 +79,14 @@ func (u update) whyKept(f Finding) v1alpha1.KeptReason {
 }
 
 // kept lists what the CRD has beyond its source. What lies below a free-form node goes with that node.
-func (u update) kept(why func(Finding) v1alpha1.KeptReason) (kept []v1alpha1.Kept) {
+func (u update) kept() (kept []v1alpha1.Kept) {
+	backward := u.backwardFindings()
 	for _, f := range u.findings {
 		isCovered := f.Kind == compat.UnknownFieldsPruned && slices.ContainsFunc(u.Findings, func(above compat.Finding) bool {
 			return above.Kind == f.Kind && above.Subject != f.Subject && above.Path().Covers(f.Path())
 		})
 		if f.Kind.Removes() && !isCovered && !u.isGraft(f.Finding) {
-			kept = append(kept, v1alpha1.Kept{ID: f.ID(), Reason: why(f)})
+			kept = append(kept, v1alpha1.Kept{ID: f.ID(), Reason: u.whyKept(f, backward)})
 		}
 	}
 	for _, version := range u.keptVersions() {
@@ -109,17 +115,21 @@ func (u update) working(message string) Status {
 
 func (u update) ahead() Status {
 	const foreign = "The CRD has parts that none of our sources brought, so nothing is taken away. "
+	const restored = "The CRD has parts that were put back for objects that are restored, so nothing is taken away. "
 	var status Status
 	switch {
 	case u.isOlder():
 		status = u.status.with(v1alpha1.StateAhead, v1alpha1.ReasonOlderSource, fmt.Sprintf("The source is older (%s), so nothing is taken away. %s",
-			cmp.Or(u.record.Judged.Sign, "it was applied before the current one"), backwardAdvice(u.crd, u.findings)))
+			cmp.Or(u.record.Judged.Sign, "it was applied before the current one"), rollbackAdvice(u.crd, u.findings)))
+		status.MayRollBack = true
+	case u.record.Restored && u.crd.AssumeNewer:
+		status = u.status.with(v1alpha1.StateAhead, v1alpha1.ReasonForeignAdditions, restored+backwardAdvice(u.crd, u.findings))
 	case u.crd.AssumeNewer:
 		status = u.status.with(v1alpha1.StateAhead, v1alpha1.ReasonForeignAdditions, foreign+backwardAdvice(u.crd, u.findings))
 	default:
 		cause, held := foreign, holding(u.findings)
-		if u.record.Recreated {
-			cause = "The CRD was created again with what it had kept, since its objects may yet be restored. "
+		if u.record.Restored {
+			cause = restored
 		} else if u.isDirectionNeeded() {
 			cause = "Nothing tells which release is the newer, as ensure.Version would, so nothing is taken away. "
 		}

@@ -28,6 +28,7 @@ type Rule struct {
 	Protect v1alpha1.Protect
 	// RemoveAfter is the wait between Switch and Remove. It may be Never.
 	RemoveAfter          time.Duration
+	Rollback             bool
 	AssumeNewer          bool
 	Accepted             compat.Accepted
 	Versions             []string
@@ -183,6 +184,7 @@ func fold(name string, rules []v1alpha1.Rule, removeAfter time.Duration) (Rule, 
 		folded.Adopt = cmp.Or(rule.Adopt, folded.Adopt)
 		folded.Protect = cmp.Or(rule.Protect, folded.Protect)
 		folded.Optional = ptr.Deref(rule.Optional, folded.Optional)
+		folded.Rollback = ptr.Deref(rule.Rollback, folded.Rollback)
 		folded.AssumeNewer = ptr.Deref(rule.AssumeNewer, folded.AssumeNewer)
 		if rule.Versions != nil {
 			folded.Versions = rule.Versions
@@ -218,7 +220,8 @@ func fold(name string, rules []v1alpha1.Rule, removeAfter time.Duration) (Rule, 
 // API server checks just the first few, since more would pass its cost limit for rules.
 func acceptedBy(rule v1alpha1.Rule) (compat.Accepted, error) {
 	accepted, err := compat.ParseAccepted(rule.Accept)
-	for _, finding := range accepted {
+	for i, finding := range accepted {
+		accepted[i].Stands = isGlob(rule.Name)
 		if isGlob(rule.Name) && (!finding.Kind.InSchema() || !fieldpath.Path("status").Covers(finding.Path())) {
 			return nil, fmt.Errorf("accepting %q needs an exact CRD name; a glob may accept only paths under status", finding.ID())
 		}

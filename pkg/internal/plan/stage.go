@@ -3,7 +3,6 @@ package plan
 import (
 	"slices"
 
-	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
 
@@ -43,13 +42,14 @@ func (u update) markIfNeeded() (Decision, bool) {
 	return d, d.Action != NoOp
 }
 
-// stopIfAhead reads the objects all the same, so that nobody accepts a finding without knowing its harm.
+// stopIfAhead lets only the accepted findings through. It reads the objects all the same, so that
+// nobody accepts one without knowing its harm.
 func (u update) stopIfAhead() (Decision, bool) {
-	if !u.isBackward() {
+	if !u.isBackward() || len(u.backwardFindings()) < len(u.Findings) {
 		return Decision{}, false
 	}
 	d := Decision{Status: u.ahead()}
-	d.Kept = u.kept(func(Finding) v1alpha1.KeptReason { return v1alpha1.KeptAhead })
+	d.Kept = u.kept()
 	if !u.isOlder() {
 		d.Standing = ReadyToRemove // someone's additions to this CRD say nothing about the others
 	}
@@ -79,7 +79,7 @@ func (u update) lookForHarm() (Decision, bool) {
 		// Nothing stored changes by this. What it leaves hidden is judged next, without that webhook.
 		spec := *u.Live
 		spec.Conversion = u.Desired.Conversion
-		return u.afterDryRun(u.write(Contract, u.expand(&spec))), true
+		return u.afterDryRun(u.apply(Contract, u.expand(&spec))), true
 	}
 	return Decision{}, false
 }

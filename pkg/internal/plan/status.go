@@ -40,6 +40,8 @@ type Status struct {
 	// Kept is what the CRD has beyond its source, and RemoveAt when the wait for removing that ends.
 	Kept     []v1alpha1.Kept
 	RemoveAt time.Time
+	// Spent are the rule's accepts that have been used.
+	Spent []string
 	// Record is the copy of the CRD's record for the policy's status.
 	Record string
 	// Standing is how far the CRD lets its release go. Awaits is how far the others have to come for it to go on.
@@ -50,6 +52,8 @@ type Status struct {
 	Judged marks.Judgement
 	// MayAssumeNewer means that the update waits only because its direction is unknown.
 	MayAssumeNewer bool
+	// MayRollBack means that it waits because the source is older.
+	MayRollBack bool
 	// Unusable means that objects cannot be written, although the CRD has all of its source.
 	Unusable bool
 	// mayBeUnusable means that an inspection is to tell that.

@@ -49,12 +49,12 @@ func (u update) nextStep() Decision {
 	}
 	switch retired := u.desiredWithDropped(); {
 	case u.NeedsMigration() && compat.StorageVersion(u.Live) != storage:
-		return u.write(MoveStorage, compat.WithVersions(u.Live, func(v *compat.Version) { v.Storage = v.Name == storage }))
+		return u.apply(MoveStorage, compat.WithVersions(u.Live, func(v *compat.Version) { v.Storage = v.Name == storage }))
 	case u.NeedsMigration():
 		return rewriting(Migrate, fmt.Sprintf("Stored objects are being rewritten at %s, ahead of the rest of the update.", storage))
 	case !compat.Equal(retired, u.Live):
 		u.record.Pending = u.pendingAfterContract()
-		d := u.write(Contract, retired)
+		d := u.apply(Contract, retired)
 		d.Withdraws = !u.migrates && slices.ContainsFunc(u.Findings, u.isRemoval)
 		return d
 	case !u.observed.Done.Has(CleanManagedFields):
@@ -62,7 +62,13 @@ func (u update) nextStep() Decision {
 		return rewriting(CleanManagedFields, "The versions that go are being taken out of the objects' managedFields.")
 	}
 	u.record.Pending.Dropped = u.packDropped()
-	return u.write(DropVersions, u.Desired)
+	return u.apply(DropVersions, u.Desired)
+}
+
+// apply is a write that applies findings, and so spends their accepts.
+func (u update) apply(action Action, spec *compat.Spec) Decision {
+	u.record.Spent = u.spentAfter(spec)
+	return u.write(action, spec)
 }
 
 func isMigration(d Decision) bool { return d.Action == MoveStorage || d.Action == Migrate }
@@ -89,6 +95,11 @@ func (u update) prepare(d Decision) (preparation Decision, isNeeded bool) {
 		}
 		isOpen := !sets.New(compat.Fenced(&u.observed.Live.Spec)...).HasAll(compat.Fenced(fenced)...)
 		switch refused := u.observed.FenceRefused; {
+		case isOpen && refused == "" && len(d.Loss) > 0 && !inspected.CanSave:
+			// A loss that cannot be saved must not get a fence at each try.
+			preparation = u.inspect()
+			preparation.Action, preparation.Inspection.OnlyTries = BackUp, true
+			return preparation, true
 		case isOpen && refused == "":
 			return u.write(Fence, fenced), true
 		case isOpen && !u.AcceptsAll():
@@ -110,7 +121,7 @@ func (u update) prepare(d Decision) (preparation Decision, isNeeded bool) {
 func (u update) cannotCheck(why string) Decision {
 	message := fmt.Sprintf("The update cannot be checked: %s.", why)
 	if len(u.Findings) > 0 {
-		message += " To apply it all the same, " + u.crd.toAccept(u.Findings[0].ID()) + "."
+		message += " To apply it all the same, " + u.crd.toAccept(u.pinned(u.Findings[0]).String()) + "."
 	}
 	return Decision{Status: u.status.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonInspectionFailed, message)}
 }

@@ -13,7 +13,7 @@ func (u update) switchStage() (Decision, bool) {
 	if !u.hasSwitchWork() {
 		return Decision{}, false
 	}
-	part, next := u.harmlessPart(u.findingIDs(u.isRemoval), u.asSwitch)
+	part, next := u.harmlessPart(u.findingIDs(u.isRemoval).Union(u.backwardFindings()), u.asSwitch)
 	switch {
 	case next != nil:
 		return *next, true
@@ -32,14 +32,14 @@ func (u update) hasSwitchWork() bool {
 
 // switchFindings are those of Switch that no object holds.
 func (u update) switchFindings() sets.Set[string] {
-	return u.findingIDs(func(f compat.Finding) bool { return !u.isRemoval(f) }).Difference(u.held)
+	return u.findingIDs(func(f compat.Finding) bool { return !u.isRemoval(f) }).Difference(u.held.Union(u.backwardFindings()))
 }
 
 // movesObjects reports whether objects have to leave a version. They do that at Switch, while the
 // old release's conversion webhook still runs.
 func (u update) movesObjects(held sets.Set[string]) bool {
 	isElsewhere := len(u.Holders()) > 1 || compat.StorageVersion(u.Live) != compat.StorageVersion(u.Desired)
-	return len(u.Findings) > 0 && isElsewhere && u.NeedsMigration() && !u.holdsMoves(held)
+	return len(u.Findings) > 0 && isElsewhere && u.NeedsMigration() && !u.holdsMoves(held.Union(u.backwardFindings()))
 }
 
 // asSwitch makes a part prune no undeclared key, and has it migrate the objects.

@@ -52,11 +52,13 @@ func newUpdate(desired Desired, observed Observation, status Status) update {
 	u.record.Caution = max(u.record.Caution, observed.Caution)
 	u.Live, u.lost = withKept(u.unfenced, u.record)
 	u.record = u.judgedRecord()
+	u.record = u.withRollback()
 	u.record.Caution = max(u.record.Caution, observed.Caution) // a new source starts from none
+	u.Accepted, u.status.Spent = u.inForce()
 	u.source = u.sourceInCluster()
 	u.record.Pending = u.stillPending()
 	u.status.Judged = u.record.Judged
-	u.StoredVersions, u.FormerStorage, u.Accepted = observed.Live.Status.StoredVersions, u.record.FormerStorage, desired.Accepted
+	u.StoredVersions, u.FormerStorage = observed.Live.Status.StoredVersions, u.record.FormerStorage
 	return u.toward(u.withNeededVersions(u.source))
 }
 
@@ -71,7 +73,8 @@ func decideUpdate(desired Desired, observed Observation, status Status) Decision
 	u := newUpdate(desired, observed, status)
 	comparison := u.compare()
 	u.Findings, u.additions = comparison.Findings, comparison.Additions
-	u.findings, u.held = u.weigh(comparison.Expanded), u.heldBy(u.harmThatHolds())
+	u.findings = u.weigh(comparison.Expanded)
+	u.held = u.heldByObjects()
 	u.expanded = u.expand(comparison.Expanded)
 	if observed.LeaveWording && len(u.additions)+len(u.lost) == 0 && compat.Equal(u.expanded, comparison.Expanded) {
 		u.expanded = u.Live
@@ -79,7 +82,7 @@ func decideUpdate(desired Desired, observed Observation, status Status) Decision
 	u.hasDisruption = len(u.additions) > 0 && !compat.Equal(u.withoutDisruption(u.expanded), u.expanded)
 
 	d := u.next()
-	d.Additions, d.Notes = slices.Concat(u.putBack(), u.additions), slices.Concat(comparison.Notes, u.notes())
+	d.Additions, d.Notes = slices.Concat(u.putBack(), u.additions), slices.Concat(comparison.Notes, u.notes(), u.unusedAccepts())
 	if d.Action != Expand && !u.isBackward() {
 		d.Going = u.goingVersions()
 	}
@@ -141,7 +144,7 @@ func (u update) weigh(expanded *compat.Spec) (findings []Finding) {
 	}
 	gaps := compat.Gaps(expanded, u.Desired)
 	for i, f := range all {
-		weighed := Finding{Finding: f, Accepted: u.Accepted.Has(f), Harm: harms[f.ID()], Loss: losses[f.ID()]}
+		weighed := Finding{Finding: f, Accept: u.pinned(f).String(), Accepted: u.Accepted.Has(f), Harm: harms[f.ID()], Loss: losses[f.ID()]}
 		weighed.Needed = slices.ContainsFunc(gaps, func(gap compat.Gap) bool { return gap.IsClosedBy(f) }) || u.failsClients(weighed.Tally())
 		weighed.Backward = i < len(u.Findings) && u.goesBackward(f)
 		findings = append(findings, weighed)
@@ -192,4 +195,11 @@ func (u update) notes() (notes []string) {
 		notes = append(notes, "a default changes, so the objects are rewritten first, and each keeps the value that it shows")
 	}
 	return notes
+}
+
+// heldByObjects leaves out what is not applied anyway, since the CRD is ahead.
+func (u update) heldByObjects() sets.Set[string] {
+	harms, backward := maps.Clone(u.harmThatHolds()), u.backwardFindings()
+	maps.DeleteFunc(harms, func(id string, _ *harm.Tally) bool { return backward.Has(id) })
+	return u.heldBy(harms)
 }

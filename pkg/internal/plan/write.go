@@ -55,7 +55,8 @@ func (u update) sourceInCluster() *compat.Spec {
 	if compat.HasWebhook(u.Live) {
 		origin.AddressSetAtRunTime = marks.AddressWriter(meta) != ""
 		// Under a newer source the webhook is ours to remove, and with one version it has no work left.
-		isIdle := u.record.Judged.Direction == v1alpha1.DirectionNewer && len(u.crd.Source.Spec().Versions) == 1 && !origin.AddressSetAtRunTime
+		isWanted := u.record.Judged.Direction == v1alpha1.DirectionNewer || u.record.Judged.IsRollback
+		isIdle := isWanted && len(u.crd.Source.Spec().Versions) == 1 && !origin.AddressSetAtRunTime
 		origin.WebhookFromSource = u.record.Webhook || marks.SetByUs(meta, "spec", "conversion", "strategy") || isIdle
 	}
 	spec := compat.DesiredSpec(u.Live, sourceSpec(u.crd, u.observed), origin)
@@ -67,7 +68,7 @@ func (u update) sourceInCluster() *compat.Spec {
 
 // keepsConversion is true of an older source whose webhook no version needs. It may be long gone.
 func (u update) keepsConversion() bool {
-	return u.isOlder() && len(u.crd.Accepted) == 0 && compat.HasWebhook(u.crd.Source.Spec()) &&
+	return u.isOlder() && len(u.Accepted) == 0 && compat.HasWebhook(u.crd.Source.Spec()) &&
 		sets.New(compat.ServedVersions(u.Live)...).HasAll(compat.ServedVersions(u.crd.Source.Spec())...)
 }
 
@@ -116,7 +117,7 @@ func (u update) written(spec *compat.Spec) *CRD {
 		record = record.WithSource(u.crd.Source.Digest())
 	}
 	isAhead := !isSource && !record.Elements.Has(compat.ElementsOf(spec)...) || record.Judged.Sign == sameSpecSign
-	wentBack := isSource && len(u.crd.Accepted) > 0
+	wentBack := isSource && len(u.Accepted) > 0
 	record = carrySourceMarks(u.crd, meta, record, u.isOlder() && !wentBack, isAhead)
 	claim(u.crd, meta)
 	record.Write(meta)
@@ -150,7 +151,7 @@ func (u update) recordOf(spec *compat.Spec) marks.Record {
 		record.CA = ca
 	}
 	if compat.Equal(spec, u.withNeededVersions(u.source)) {
-		record.SwitchedAt, record.Recreated, record.Caution = time.Time{}, false, compat.EitherRule
+		record.SwitchedAt, record.Restored, record.Caution = time.Time{}, false, compat.EitherRule
 	}
 	if compat.Equal(spec, u.source) {
 		record.Elements, record.Kept, record.FormerStorage = u.crd.Source.Elements(), nil, nil

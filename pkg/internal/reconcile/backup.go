@@ -20,24 +20,38 @@ type backupError struct{ error }
 
 // backUp reads the objects once more, and saves those that an accepted finding harms.
 func (r *run) backUp(ctx context.Context, decision plan.Decision) error {
-	found := r.observed.Inspections[decision.Part]
+	found, inspection := r.observed.Inspections[decision.Part], decision.Inspection
 	if r.Backups != nil && !r.DryRun {
-		var err error
-		losses := r.newLosses()
-		if found, _, err = r.scan(ctx, decision, losses); err != nil {
+		err := r.Schedule.Limit(ctx, BackupWork, func() (err error) {
+			losses := r.newLosses()
+			losses.backup.SetChange(inspection.Live, inspection.Desired)
+			found, _, err = r.scan(ctx, decision, losses)
+			switch {
+			case err != nil || len(found.Harm) > 0:
+				return err
+			case inspection.OnlyTries:
+				return asBackupError(ctx, r.Backups.Try(ctx, losses.backup))
+			}
+			return r.save(ctx, losses)
+		})
+		if err != nil {
 			return err
 		}
 		if len(found.Harm) > 0 {
 			r.observed.Inspections = nil // an object has come to hold the update
 			return nil
 		}
-		if err := r.save(ctx, losses); err != nil {
-			return err
-		}
 	}
-	found.Saved = true
+	found.CanSave, found.Saved = true, !inspection.OnlyTries
 	r.inspected(decision.Part, found)
 	return nil
+}
+
+func asBackupError(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	return cmp.Or(context.Cause(ctx), error(backupError{err}))
 }
 
 // harmID identifies one harm to one value of one object.
@@ -56,24 +70,15 @@ func (r *run) newLosses() *losses {
 // add takes in one object, in the forms that restore it.
 func (l *losses) add(forms []harm.Object, accepted []harm.Harm) {
 	l.harms.Insert(harmIDs(forms[0], accepted)...)
-	l.backup.Add(fmt.Sprint(describe(accepted)), forms...)
+	l.backup.Add(accepted, forms...)
 }
 
 func harmIDs(object harm.Object, harms []harm.Harm) (ids []harmID) {
 	uid := (&unstructured.Unstructured{Object: object}).GetUID()
-	for _, line := range describe(harms) {
+	for _, line := range harm.Keys(harms) {
 		ids = append(ids, sha256.Sum256(fmt.Append(nil, uid, " ", line)))
 	}
 	return ids
-}
-
-// describe is the same for the same harms in any order.
-func describe(harms []harm.Harm) (lines []string) {
-	for _, h := range harms {
-		lines = append(lines, h.Key())
-	}
-	slices.Sort(lines)
-	return slices.Compact(lines)
 }
 
 // save returns once the harmed objects are safe. It passes over harms that this run has saved already.
@@ -86,7 +91,7 @@ func (r *run) save(ctx context.Context, l *losses) error {
 		where, err = r.Backups.Save(ctx, l.backup)
 	}
 	if err != nil {
-		return cmp.Or(context.Cause(ctx), error(backupError{err}))
+		return asBackupError(ctx, err)
 	}
 	r.saved = r.saved.Union(l.harms)
 	if !slices.Contains(r.result.Backups, where) {

@@ -49,7 +49,7 @@ func (r *run) unread(inspection *plan.Inspection, err error) (plan.Inspected, er
 	failure := refusal.OfObject(err)
 	isRetired := !compat.HasWebhook(inspection.Desired) && inspection.Accepted.Has(compat.WebhookRetired)
 	isDead := failure.Cause == refusal.ConversionFailed && (isRetired || !compat.SameAddress(inspection.Live, inspection.Desired))
-	isAccepted := failure.Cause == refusal.Forbidden && !r.BackupRequired && inspection.AcceptsAll()
+	isAccepted := failure.Cause == refusal.Forbidden && r.Backups == nil && inspection.AcceptsAll()
 	if isDead || isAccepted || inspection.OnlyInforms && failure.Cause != refusal.Unreadable {
 		return plan.Inspected{Done: true, Unreadable: failure.Reason, WebhookIsDead: isDead}, nil
 	}

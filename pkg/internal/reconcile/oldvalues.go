@@ -27,6 +27,10 @@ func (r *run) removeOldValues(ctx context.Context, decision plan.Decision) error
 	if err != nil {
 		return objects.SchemaError{Err: err}
 	}
+	return r.Schedule.Limit(ctx, BackupWork, func() error { return r.removeSaved(ctx, decision, remove) })
+}
+
+func (r *run) removeSaved(ctx context.Context, decision plan.Decision, remove func(harm.Object) []harm.Harm) error {
 	unsaved, loss := r.newLosses(), harm.Report{}
 	edit := func(object harm.Object) (changed bool) {
 		before := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(object)}
@@ -38,8 +42,8 @@ func (r *run) removeOldValues(ctx context.Context, decision plan.Decision) error
 		loss.Add(cache.MetaObjectToName(before).String(), before.Object, removed, harm.Full)
 		return false
 	}
-	err = r.withObjects(ctx, decision, func(ctx context.Context, kind *objects.Kind, progress objects.Progress) error {
-		return kind.Edit(ctx, harm.VersionsToRead(spec), edit, progress)
+	err := r.withObjects(ctx, decision, func(ctx context.Context, kind *objects.Kind, progress objects.Progress) error {
+		return kind.Edit(ctx, harm.VersionsToRead(&r.stored.Spec), edit, progress)
 	})
 	switch {
 	case len(loss) > 0 && !errors.Is(err, objects.ErrCRDChanged):

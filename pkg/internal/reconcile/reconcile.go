@@ -32,10 +32,8 @@ type Reconciler struct {
 	DryRun bool
 	// Detail is how much is kept of the harm that holds an update.
 	Detail harm.Detail
-	// Backups, if set, gets the objects that an accepted change harms. With BackupRequired, such a
-	// change also waits if they may not be read.
-	Backups        backup.Store
-	BackupRequired bool
+	// Backups, if set, gets the objects that an accepted change harms. Such a change then waits if they may not be read.
+	Backups backup.Store
 	// SearchesCluster looks for owner references in every resource, once. Otherwise only a CRD's own
 	// API group is searched, which is all that a manager has rights to.
 	SearchesCluster   bool

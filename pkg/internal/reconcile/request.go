@@ -45,6 +45,8 @@ const (
 	ProbeWork
 	ScanWork
 	RewriteWork
+	// BackupWork holds a backup in memory.
+	BackupWork
 )
 
 // Cache is the caller's view of the CRD, from a watch or a list.

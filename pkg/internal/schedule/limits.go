@@ -37,6 +37,7 @@ func newLimits() limits {
 		work: map[reconcile.Work]*semaphore.Weighted{
 			reconcile.RequestWork: semaphore.NewWeighted(concurrentRequests),
 			reconcile.ScanWork:    semaphore.NewWeighted(concurrentScans),
+			reconcile.BackupWork:  semaphore.NewWeighted(1),
 			reconcile.RewriteWork: semaphore.NewWeighted(concurrentScans),
 		},
 	}

@@ -23,7 +23,7 @@ func Entry(crd plan.Status, guarded bool) v1alpha1.CRDStatus {
 		Reason: crd.Reason, Message: crd.Message, Degraded: crd.Degraded, Migration: crd.Migration,
 		Protection: v1alpha1.ProtectionNone, Behind: crd.IsBehind(), Direction: crd.Judged.Direction, DirectionSign: crd.Judged.Sign,
 	}
-	entry.Kept, entry.Record = crd.Kept, crd.Record
+	entry.Kept, entry.Spent, entry.Record = crd.Kept, crd.Spent, crd.Record
 	if !crd.RemoveAt.IsZero() {
 		entry.RemoveAt = new(metav1.NewTime(crd.RemoveAt).Rfc3339Copy())
 	}
@@ -48,6 +48,9 @@ func Entry(crd plan.Status, guarded bool) v1alpha1.CRDStatus {
 			continue // it is in Kept
 		}
 		item := v1alpha1.Finding{ID: finding.ID(), Message: finding.Sentence()}
+		if finding.Holds() && !finding.IsStuck() {
+			item.Accept = finding.Accept
+		}
 		if tally := finding.Tally(); tally != nil {
 			item.Count, item.Objects = tally.Count, tally.Objects
 		}

@@ -91,9 +91,9 @@ func LossEvent(crd string, loss harm.Report, backups []string, unreadable string
 			parts = append(parts, fmt.Sprintf("%s at %s of %s", place.Effect, place.Path, prose.List(place.Objects, 3, place.Count)))
 		}
 	}
-	saved := "No backup was asked for."
+	saved := "Backups are turned off."
 	if len(backups) > 0 {
-		saved = "The backup is " + strings.Join(backups, ", ") + "."
+		saved = "The backup is " + strings.Join(backups, ", ") + `, which "crd-manager restore" takes.`
 	}
 	return Event{true, "Lost", crd, fmt.Sprintf("%s: an accepted change harmed objects: %s. %s", crd, prose.Clip(strings.Join(parts, "; "), maxText*3/4), saved)}
 }

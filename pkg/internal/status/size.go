@@ -53,13 +53,17 @@ func clip(entries []v1alpha1.CRDStatus, textLimit, findingsLeft int) {
 		entry.Findings = slices.Clone(entry.Findings[:min(len(entry.Findings), maxFindingsPerCRD, findingsLeft)])
 		findingsLeft -= len(entry.Findings)
 		entry.Kept = slices.Clone(entry.Kept[:min(len(entry.Kept), maxKeptPerCRD, keptLeft)])
-		keptLeft -= len(entry.Kept)
+		entry.Spent = entry.Spent[:min(len(entry.Spent), maxFindingsPerCRD, keptLeft-len(entry.Kept))]
+		keptLeft -= len(entry.Kept) + len(entry.Spent)
 		for j := range entry.Kept {
 			entry.Kept[j].ID = prose.Clip(entry.Kept[j].ID, maxText/2)
 		}
 		for j := range entry.Findings {
 			finding := &entry.Findings[j]
 			finding.ID, finding.Message = prose.Clip(finding.ID, maxText/2), prose.Clip(finding.Message, maxText/2)
+			if len(finding.Accept) > maxText/2 {
+				finding.Accept = "" // half of it would not work
+			}
 			finding.Objects = finding.Objects[:min(len(finding.Objects), maxObjects)]
 		}
 	}

@@ -100,9 +100,14 @@ type Rule struct {
 	// +optional
 	AssumeNewer *bool `json:"assumeNewer,omitempty"`
 
-	// Accept lists findings, as Kind:path or Kind:version, to apply even though they harm
-	// stored objects or step backward. A path covers what lies under it. A glob may accept
-	// only paths under status.
+	// Rollback takes the CRD to exactly its source, although that is older, as far as harms no stored
+	// object. It works once, until it is taken out and set again.
+	// +optional
+	Rollback *bool `json:"rollback,omitempty"`
+
+	// Accept lists findings to apply even though they harm stored objects or step backward, as plan
+	// prints them: Kind:path or Kind:version, and then @ and the source's digest. Each works once for a
+	// CRD. A path covers what lies under it. A glob may accept only paths under status, and those stand.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=2000

@@ -202,6 +202,11 @@ type CRDStatus struct {
 	// +optional
 	RemoveAt *metav1.Time `json:"removeAt,omitempty"`
 
+	// Spent are the rule's accepts that have been used, and no longer count. The list is capped.
+	// +optional
+	// +listType=atomic
+	Spent []string `json:"spent,omitempty"`
+
 	// Record is a copy of the CRD's record, from which what is kept is put back if the CRD is replaced or deleted.
 	// +optional
 	Record string `json:"record,omitempty"`
@@ -232,6 +237,10 @@ type Needs struct {
 type Finding struct {
 	// ID is Kind:path or Kind:version, as a rule's accept takes it.
 	ID string `json:"id"`
+
+	// Accept is what a rule has to list to accept the finding, if it is held.
+	// +optional
+	Accept string `json:"accept,omitempty"`
 
 	// Message says what differs.
 	// +optional

@@ -5,7 +5,6 @@ package compat
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
 )
@@ -134,36 +133,4 @@ func (f Finding) Phrase() string {
 		subject = "the whole object"
 	}
 	return fmt.Sprintf(kinds[f.Kind].phrase, subject)
-}
-
-// Accepted is a set of findings that a rule lets through.
-type Accepted []Finding
-
-// ParseAccepted reads finding ids.
-func ParseAccepted(ids []string) (Accepted, error) {
-	var accepted Accepted
-	for _, id := range ids {
-		name, subject, _ := strings.Cut(id, ":")
-		kind := Kind(name)
-		if _, known := kinds[kind]; !known || subject == "" {
-			return nil, fmt.Errorf("%q is not a finding id: write Kind:path or Kind:version, as plan prints it", id)
-		}
-		if kind.InSchema() {
-			path, err := fieldpath.Parse(subject)
-			if err != nil {
-				return nil, fmt.Errorf("accept %s: %w", kind, err)
-			}
-			subject = path.String()
-		}
-		accepted = append(accepted, Finding{Kind: kind, Subject: subject})
-	}
-	return accepted, nil
-}
-
-// Has reports whether the finding is accepted, by itself or by a path above it.
-func (a Accepted) Has(finding Finding) bool {
-	return slices.ContainsFunc(a, func(accepted Finding) bool {
-		return accepted.Kind == finding.Kind &&
-			(accepted.Subject == finding.Subject || finding.Kind.InSchema() && accepted.Path().Covers(finding.Path()))
-	})
 }

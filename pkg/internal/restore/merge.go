@@ -1,0 +1,208 @@
+package restore
+
+import (
+	"cmp"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strconv"
+
+	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/backup"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/validate"
+)
+
+// verdict is what became of one lost value.
+type verdict string
+
+const (
+	putBack     verdict = "it was put back"
+	isThere     verdict = "it is there"
+	setSince    verdict = "another value has been set since"
+	goneSince   verdict = "what held it has been removed since"
+	listChanged verdict = "its list has changed, and nothing tells which item it belongs to"
+)
+
+// merger puts the lost values of one saved object into the live one.
+type merger struct {
+	saved harm.Object
+	// read is the saved object as the API server would show it now.
+	read harm.Object
+	lost []backup.Location
+	root *structuralschema.Structural
+}
+
+func newMerger(saved harm.Object, lost []backup.Location, schema *validate.Schema) merger {
+	return merger{saved: saved, read: schema.Read(saved), lost: lost, root: schema.Structural}
+}
+
+// into changes live, and returns a verdict for each lost location.
+func (m merger) into(live harm.Object) (verdicts []verdict) {
+	before := runtime.DeepCopyJSON(live)
+	for _, location := range m.lost {
+		verdicts = append(verdicts, m.put(place{saved: m.saved, read: m.read, before: before, live: live, node: m.root}, location))
+	}
+	return verdicts
+}
+
+// place is the same spot in each form of the object. Before is live, as it was read.
+type place struct {
+	saved, read, before, live any
+	node                      *structuralschema.Structural
+	at                        backup.Location
+}
+
+// down takes the key in the saved object, and the one in the live object, which differ for an item that has moved.
+func (p place) down(savedKey, liveKey string) (next place, found bool) {
+	next.saved, _ = childOf(p.saved, savedKey)
+	next.read, _ = childOf(p.read, savedKey)
+	next.live, _ = childOf(p.live, liveKey)
+	next.before, found = childOf(p.before, liveKey)
+	next.at = append(slices.Clip(p.at), savedKey)
+	if p.node != nil {
+		next.node = p.node.Items
+		if property, isDeclared := p.node.Properties[savedKey]; isDeclared {
+			next.node = &property
+		} else if p.node.AdditionalProperties != nil {
+			next.node = p.node.AdditionalProperties.Structural
+		}
+	}
+	return next, found
+}
+
+func (m merger) put(p place, rest backup.Location) verdict {
+	key := rest[0]
+	if _, isSaved := childOf(p.saved, key); !isSaved {
+		return isThere // the backup has been edited, and has nothing to put there
+	}
+	if typeOf(p.saved) != typeOf(p.before) {
+		return setSince
+	}
+	if _, isList := p.saved.([]any); isList {
+		position, why := m.findItem(p, key)
+		if why != "" {
+			return why
+		}
+		item, _ := p.down(key, position)
+		if len(rest) == 1 {
+			return cmp.Or(sameOr(item), listChanged)
+		}
+		return m.put(item, rest[1:])
+	}
+	child, isPresent := p.down(key, key)
+	_, isItemLost := child.saved.([]any)
+	switch byDefault, hasDefault := validate.DefaultOf(child.node); {
+	case len(rest) == 2 && isItemLost && isPresent:
+		return m.putItems(p, child, key)
+	case len(rest) > 1 && !isPresent:
+		return goneSince
+	case len(rest) > 1:
+		return m.put(child, rest[1:])
+	case isPresent && sameOr(child) != "":
+		return isThere
+	case isPresent && (!hasDefault || !reflect.DeepEqual(child.before, byDefault)):
+		return setSince
+	}
+	p.live.(harm.Object)[key] = runtime.DeepCopyJSONValue(child.saved)
+	return putBack
+}
+
+// sameOr is isThere if the live value is the saved one, and else empty.
+func sameOr(p place) verdict {
+	if reflect.DeepEqual(p.before, p.saved) || reflect.DeepEqual(p.before, p.read) {
+		return isThere
+	}
+	return ""
+}
+
+// putItems is for a list that lost whole items. It gets them back if it is otherwise as it was.
+func (m merger) putItems(parent, list place, key string) verdict {
+	read, _ := list.read.([]any)
+	rest := []any{}
+	for i, item := range read {
+		at := append(slices.Clip(list.at), strconv.Itoa(i))
+		if !slices.ContainsFunc(m.lost, func(location backup.Location) bool { return slices.Equal(location, at) }) {
+			rest = append(rest, item)
+		}
+	}
+	switch {
+	case sameOr(list) != "":
+		return isThere
+	case !reflect.DeepEqual(list.before, rest):
+		return setSince
+	}
+	parent.live.(harm.Object)[key] = runtime.DeepCopyJSONValue(list.saved)
+	return putBack
+}
+
+// findItem returns the position in the live list of a saved item. It goes by the list's keys if the schema
+// has any. Otherwise the item has to be as it was, but for its lost values, and like no other.
+func (m merger) findItem(list place, savedPosition string) (position string, why verdict) {
+	saved, _ := list.read.([]any)
+	live, _ := list.before.([]any)
+	i, _ := strconv.Atoi(savedPosition)
+	if i >= len(saved) {
+		return "", listChanged
+	}
+	hasKeys := list.node != nil && len(list.node.XListMapKeys) > 0
+	identify := func(items []any) (identities []string) {
+		for _, item := range items {
+			identity := m.withoutLost(item, list.at)
+			if fields, _ := item.(harm.Object); hasKeys {
+				keys := harm.Object{}
+				for _, key := range list.node.XListMapKeys {
+					keys[key] = fields[key]
+				}
+				identity = m.withoutLost(keys, list.at)
+			}
+			text, _ := json.Marshal(identity) // it was decoded from JSON
+			identities = append(identities, string(text))
+		}
+		return identities
+	}
+	was, is := identify(saved), identify(live)
+	count := func(identities []string) int {
+		return len(identities) - len(slices.DeleteFunc(slices.Clone(identities), func(identity string) bool { return identity == was[i] }))
+	}
+	switch {
+	case slices.Equal(was, is):
+		return savedPosition, ""
+	case count(was) == 1 && count(is) == 1:
+		return strconv.Itoa(slices.Index(is, was[i])), ""
+	case hasKeys && count(is) == 0:
+		return "", goneSince
+	}
+	return "", listChanged
+}
+
+// withoutLost returns an item of the list at a location, less the places at which any of its items lost a value.
+func (m merger) withoutLost(item any, list backup.Location) any {
+	item = runtime.DeepCopyJSONValue(item)
+	for _, location := range m.lost {
+		if list.Covers(location) && len(location) > len(list)+1 {
+			remove(item, location[len(list)+1:])
+		}
+	}
+	return item
+}
+
+// remove takes a position in a list to stand for all of its items.
+func remove(value any, location backup.Location) {
+	switch value := value.(type) {
+	case harm.Object:
+		if _, isList := value[location[0]].([]any); len(location) == 1 || len(location) == 2 && isList {
+			delete(value, location[0])
+		} else {
+			remove(value[location[0]], location[1:])
+		}
+	case []any:
+		for _, item := range value {
+			if len(location) > 1 {
+				remove(item, location[1:])
+			}
+		}
+	}
+}
