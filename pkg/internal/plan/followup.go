@@ -62,6 +62,9 @@ func (u update) pendingAfterContract() marks.Pending {
 	pending.OldValues = slices.Compact(slices.Sorted(slices.Values(pending.OldValues)))
 	// A default is no loss, but is stored like any value.
 	pending.Rewrite = pending.Rewrite || inspected.Objects > 0 && slices.ContainsFunc(u.Findings, u.removesDefault)
+	// Clients may have written at an old version during the wait. Without its carried fields, their entries fail server-side apply.
+	dropsCarried := slices.ContainsFunc(u.Findings, func(f compat.Finding) bool { return compat.Carried.IsRemovedBy(f, u.Live) })
+	pending.Rewrite = pending.Rewrite || dropsCarried && len(harm.VersionsThatFailApply(u.Desired)) > 0
 	return pending
 }
 
@@ -134,7 +137,7 @@ func (u update) migration() (d Decision, obstacle string) {
 		tally := inspected.Harm[slices.Min(slices.Collect(maps.Keys(inspected.Harm)))]
 		obstacle = fmt.Sprintf("%s %s at %s", prose.List(tally.Objects, 1, tally.Count), consequences[tally.Effect], prose.Few(tally.Paths()))
 	default:
-		d.Action, d.Rewrite.Dropped = Migrate, u.versionsThatFailApply()
+		d.Action, d.Rewrite.Dropped = Migrate, harm.VersionsThatFailApply(u.Live)
 	}
 	return d, obstacle
 }
