@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -192,11 +190,7 @@ func (b *bench) awaitQuiet() {
 	})
 }
 
-// peakMiB is the process's highest resident size so far. It needs Linux.
-func peakMiB(process *testcluster.Process) float64 {
-	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", process.PID())))
-	return must(strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)) / 1024
-}
+func peakMiB(process *testcluster.Process) float64 { return must(process.PeakMiB()) }
 
 func (b *bench) pause(duration time.Duration) {
 	select {

@@ -13,7 +13,7 @@ import (
 )
 
 func TestRestoreUnderTheChart(t *testing.T) {
-	const objects = 5
+	const objects = 1000
 	w := shared(t, "helm4")
 	chart, policy := w.managerChart(), w.policyOf("crd-manager")
 	w.deployBundle(chart, w.Mirrored(world.Size, world.Colour))
@@ -31,11 +31,9 @@ func TestRestoreUnderTheChart(t *testing.T) {
 	require.Len(t, saved, 1)
 	assert.Equal(t, w.Widgets, saved[0].CRD)
 	assert.Equal(t, objects, saved[0].Objects)
-	file := w.File("backup.yaml", w.CLI(0, "backups", "-n", w.Name, saved[0].Name).Stdout)
-	w.helm("rollback", "crd-manager", "1").Succeeds(t)
-	w.awaitManager("crd-manager")
-	w.RestoreColours(file, before)
-	w.AwaitEntry(policy, w.Widgets, v1alpha1.StateCurrent)
+	w.RestoreColours(before, saved[0].ID)
+	assert.Len(t, w.AwaitEntry(policy, w.Widgets, v1alpha1.StateBlocked).Spent, 2)
+	assert.True(t, w.Has(w.Widgets, "spec.colour"), "the rule still accepts the loss, and the field stays")
 	w.assertManagerLackedNoRight()
 	assert.NotContains(t, strings.Join(w.logs("manager"), ""), "größe", "the log holds no values")
 }

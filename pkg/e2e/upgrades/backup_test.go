@@ -14,51 +14,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
-	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 )
-
-func TestRestoreAfterApply(t *testing.T) {
-	w, objectsToRestore := world.Shared(t), world.RestoredObjects(t)
-	first, file := w.Path(w.Mirrored(world.Size, world.Colour)), filepath.Join(t.TempDir(), "backup.yaml")
-	w.CLI(0, "apply", "-f", first, "--backup", file)
-	assert.NoFileExists(t, file, "nothing was harmed")
-	w.StoreColoured(objectsToRestore)
-	before := w.StoredValues()
-
-	w.CLI(0, "apply", "-f", w.Path(w.Mirrored(world.Size)), "--backup", file,
-		"--accept", w.Widgets+"="+world.ColourRemoved, "--accept", w.Widgets+"="+world.StatusColourRemoved)
-	w.LoseColours(objectsToRestore)
-
-	w.CLI(0, "apply", "-f", first)
-	w.RestoreColours(file, before)
-}
-
-func TestRestoreOfValuesThatDifferentVersionsShow(t *testing.T) {
-	w := world.Shared(t)
-	webhook := w.NewConverter()
-	webhook.Alive.Store(true)
-	at := func(v1, v2 string) *fixture.CRD {
-		crd := webhook.Converted(w, world.CertificateOf(webhook.Server))
-		crd.Spec.Versions = versionList(fixture.Version("v2", v2), fixture.Version("v1", v1))
-		crd.Spec.Versions[0].Storage = true
-		return crd
-	}
-	const values = "amount: 1, colour: red, shape: round"
-	first, file := w.Path(at(world.Size+","+world.Colour, world.Amount+","+world.Colour+","+world.Shape)), filepath.Join(t.TempDir(), "backup.yaml")
-	w.CLI(0, "apply", "-f", first)
-	w.Store(w.Widgets, fixture.Object(w.Widgets, "v2", "a", values))
-
-	w.CLI(0, "apply", "-f", w.Path(at(world.Colour, world.Colour)), "--backup", file,
-		"--accept", "FieldRemoved:spec.size", "--accept", "FieldRemoved:spec.amount", "--accept", "FieldRemoved:spec.shape")
-	w.AwaitSpec(w.Widgets, "v2", "a", "colour: red")
-	w.PatchObject(w.Widgets, "v2", "a", `{"metadata": {"labels": {"written": "since"}}}`)
-
-	w.CLI(0, "apply", "-f", first)
-	awaitLiveSchema(w)
-	w.RequireSpec("v2", "a", "colour: red")
-	w.Restore(file)
-	w.RequireSpec("v2", "a", values)
-}
 
 func TestValueWrittenJustBeforeTheFenceIsBackedUp(t *testing.T) {
 	w := world.Shared(t)
@@ -119,14 +75,18 @@ func TestLossWaitsForTheBackupSecrets(t *testing.T) {
 	w := world.Shared(t)
 	user := confine(w)
 	w.Grant(user, `[{apiGroups: [`+w.Name+`.example.com], resources: ["*"], verbs: ["*"]}]`)
-	w.Manager("--backup")
+	w.Manager()
 	w.Release("", w.Widget(world.Size, world.Colour))
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
 	w.StoreWidget("red", "size: 1, colour: red")
 
+	generation := w.CRD(w.Widgets).Generation
 	w.Release("{name: "+w.Widgets+", accept: ['"+world.ColourRemoved+"']}", w.Widget(world.Size))
 	assert.Contains(t, w.Await(w.Widgets, v1alpha1.StateBlocked, v1alpha1.ReasonBackupFailed).Message, `cannot create resource "secrets"`)
-	w.AwaitSpec(w.Widgets, "v1", "red", "size: 1, colour: red")
+	w.Eventually(func(c *assert.CollectT) {
+		assert.Greater(c, len(w.RequestsOf(user, func(r testcluster.Request) bool { return r.Resource == "secrets" })), 1, "it is tried again")
+	})
+	assert.Equal(t, generation, w.CRD(w.Widgets).Generation, "waiting writes no spec")
 
 	w.Grant(user, `[{apiGroups: [""], resources: [secrets], verbs: [create]}]`)
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
@@ -155,7 +115,7 @@ func TestRetryAndRestartMakeNoSecondBackup(t *testing.T) {
 	})
 	direct := w.UserKubeconfig
 	w.UserKubeconfig = p.Kubeconfig()
-	manager := w.Manager("--backup", "--leader-elect=false")
+	manager := w.Manager("--leader-elect=false")
 	w.Release("", w.Widget(world.Size, world.Colour))
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
 	w.StoreWidget("red", "size: 1, colour: red")
@@ -165,27 +125,30 @@ func TestRetryAndRestartMakeNoSecondBackup(t *testing.T) {
 
 	w.PatchObject(w.Widgets, "v1", "red", `{"metadata": {"labels": {"written": "since"}}}`)
 	w.UserKubeconfig = direct
-	w.Manager("--backup", "--leader-elect=false")
+	w.Manager("--leader-elect=false")
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
 	assert.False(t, w.Has(w.Widgets, "spec.colour"))
 	assert.Len(t, w.Backups(), 1)
 	assert.Len(t, w.RequestsOf(w.Name, func(r testcluster.Request) bool { return r.Resource == "secrets" && r.IsWrite() }), 1)
 }
 
-func TestObjectsThatMayNotBeReadHaveNoBackup(t *testing.T) {
+func TestLossThatCannotBeSeenWaitsUnlessBackupsAreOff(t *testing.T) {
 	w := world.Shared(t)
 	w.Grant(confine(w), `[{apiGroups: [""], resources: [secrets], verbs: [create, list]}]`)
 	w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size, world.Colour)))
 	w.StoreWidget("red", "size: 1, colour: red")
-	file := filepath.Join(t.TempDir(), "backup.yaml")
-	w.CLI(1, "apply", "-f", w.Path(w.Widget(world.Size)), "--accept", w.Widgets+"="+world.ColourRemoved, "--backup", file)
+	w.CLI(1, "apply", "-f", w.Path(w.Widget(world.Size)), "--accept", world.ColourRemoved)
 	assert.True(t, w.Has(w.Widgets, "spec.colour"), "apply waits")
-	assert.NoFileExists(t, file)
 
-	w.Manager("--backup")
+	manager := w.Manager()
 	w.Release("{name: "+w.Widgets+", adopt: Always, accept: ['"+world.ColourRemoved+"']}", w.Widget(world.Size))
+	w.AwaitRest(w.Widgets)
+	w.Await(w.Widgets, v1alpha1.StateBlocked)
+	w.RequireSpec("v1", "red", "size: 1, colour: red")
+	manager.Stop()
+
+	w.Manager("--no-backup")
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
-	assert.False(t, w.Has(w.Widgets, "spec.colour"), "the manager goes on")
-	assert.Contains(t, w.AwaitEvent(w.Name, "Lost").Message, "backup")
+	assert.False(t, w.Has(w.Widgets, "spec.colour"))
 	assert.Empty(t, w.Backups())
 }

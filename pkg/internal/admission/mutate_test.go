@@ -41,7 +41,7 @@ func TestWhatIsStored(t *testing.T) {
 		},
 		{
 			name: "a field whose removal a rule accepts", live: size, sent: size + colour, stored: size,
-			accepted: compat.Accepted{{Kind: compat.FieldRemoved, Subject: "spec.colour"}},
+			accepted: compat.Accepted{{Finding: compat.Finding{Kind: compat.FieldRemoved, Subject: "spec.colour"}}},
 			kept:     "the validation that this update relaxes",
 		},
 		{

@@ -30,7 +30,7 @@ const widgets = "widgets.example.com"
 func backupOf(crd string, notes ...string) *Backup {
 	b := New(crd, "uid", crd)
 	for i, note := range notes {
-		b.Add("loses spec.colour", map[string]any{
+		b.Add(nil, map[string]any{
 			"apiVersion": "example.com/v1", "kind": "Widget", "metadata": map[string]any{"name": fmt.Sprint("o-", i)},
 			"spec": map[string]any{"note": note},
 		})
@@ -171,9 +171,7 @@ func (s *secretServer) requireHolds(t *testing.T, name string, b *Backup) {
 	t.Helper()
 	text, err := Read(t.Context(), s, name)
 	require.NoError(t, err)
-	added, err := b.YAML()
-	require.NoError(t, err)
-	require.True(t, slices.Equal(added, text), "the backup reads back changed") // too long to print
+	require.True(t, slices.Equal(textOf(t, b), text), "the backup reads back changed") // too long to print
 }
 
 func TestSecretsAreSplitAndSavedOnce(t *testing.T) {

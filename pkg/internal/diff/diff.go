@@ -76,6 +76,9 @@ func Compare(before, after []*manifest.CRD, accepted func(crd string) compat.Acc
 	result := &Result{}
 	for _, name := range slices.Sorted(maps.Keys(pairs)) {
 		d := Difference{Name: name, before: pairs[name][0], after: pairs[name][1], accepted: accepted(name)}
+		if d.after != nil {
+			d.accepted = d.accepted.For(d.after.Digest())
+		}
 		d.compare()
 		result.CRDs = append(result.CRDs, d)
 	}

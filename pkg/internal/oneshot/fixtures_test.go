@@ -34,7 +34,7 @@ func files(properties string) *manifest.Set {
 
 // filesJob is what -f makes of a CRD with these fields.
 func filesJob(properties string, accept ...string) oneshot.Job {
-	return oneshot.FilesJob(files(properties), v1alpha1.AdoptNever, false, map[string][]string{"": accept})
+	return oneshot.FilesJob(files(properties), v1alpha1.Rule{Adopt: v1alpha1.AdoptNever}, map[string][]string{"": accept})
 }
 
 // policy is named "shop". If it has a status, the manager "system/default" wrote that for the present spec.

@@ -157,7 +157,9 @@ func TestRunThatCannotStartWritesNothing(t *testing.T) {
 }
 
 func TestCRDOfAnotherPolicyIsLeftToIt(t *testing.T) {
-	adopting := func() oneshot.Job { return oneshot.FilesJob(files(size), v1alpha1.AdoptAlways, false, nil) }
+	adopting := func() oneshot.Job {
+		return oneshot.FilesJob(files(size), v1alpha1.Rule{Adopt: v1alpha1.AdoptAlways}, nil)
+	}
 	for reason, leaseAge := range map[string]time.Duration{
 		v1alpha1.ReasonClaimed: time.Second, v1alpha1.ReasonOwnerGone: time.Hour,
 	} {
@@ -255,7 +257,7 @@ func TestFilesJobHasARuleForEachCRD(t *testing.T) {
 	set := files(size)
 	set.CRDs = append(set.CRDs, fixture.Source(fixture.Simple("gadgets.example.com", size)))
 	accept := map[string][]string{"": {"FieldRemoved:status"}, widgets: {"FieldRemoved:spec.colour"}}
-	policy := oneshot.FilesJob(set, v1alpha1.AdoptIfUnclaimed, true, accept).Policy
+	policy := oneshot.FilesJob(set, v1alpha1.Rule{Adopt: v1alpha1.AdoptIfUnclaimed, AssumeNewer: new(true)}, accept).Policy
 	assert.Equal(t, "manual", policy.Name)
 	assert.Equal(t, []v1alpha1.Rule{{
 		Name: widgets, Adopt: v1alpha1.AdoptIfUnclaimed, AssumeNewer: new(true),

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -214,12 +215,15 @@ type savedBackups struct {
 }
 
 func (s *savedBackups) Save(_ context.Context, harmed *backup.Backup) (string, error) {
-	text, err := harmed.YAML()
+	var text strings.Builder
+	_, err := harmed.WriteTo(&text)
 	if err = cmp.Or(s.err, err); err == nil {
-		s.texts = append(s.texts, string(text))
+		s.texts = append(s.texts, text.String())
 	}
 	return harmed.ID(), err
 }
+
+func (s *savedBackups) Try(context.Context, *backup.Backup) error { return s.err }
 
 func TestAValueOfTheOldTypeIsRemovedOnlyOnceItIsBackedUp(t *testing.T) {
 	run(t, "although it came after the contraction", func(t *testing.T, h *harness) {

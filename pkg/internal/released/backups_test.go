@@ -1,6 +1,7 @@
 package released_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -16,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -129,9 +131,22 @@ func TestStoredBackupFilesOpenWhole(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, stored, 0o600))
 		added := fixture.Object("gadgets.example.com", "v1", "later", "size: 1").Object
 		today := backup.New("gadgets.example.com", "uid", "source")
-		today.Add("harm", added)
+		today.Add(nil, added)
 		_, err := backup.NewFile(path).Save(t.Context(), today)
 		require.NoError(t, err)
 		assert.ElementsMatch(t, append(want, added), objectsIn(t, read(t, path)))
 	})
+}
+
+func TestStoredBackupFileIsReadForARestore(t *testing.T) {
+	opened, err := backup.ReadFile("file.yaml", bytes.NewReader(read(t, second.path("backups/file.yaml"))))
+	require.NoError(t, err)
+	require.Len(t, opened, 2)
+	assert.Equal(t, [2]string{"widgets.example.com", "gadgets.example.com"}, [2]string{opened[0].CRD, opened[1].CRD})
+	var objects []map[string]any
+	require.NoError(t, opened[0].Objects(func(object *unstructured.Unstructured) error {
+		objects = append(objects, object.Object)
+		return nil
+	}))
+	assert.Equal(t, harmed("widgets.example.com"), objects)
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -119,4 +120,14 @@ func (p *Process) Stop() int {
 func (p *Process) Kill() {
 	p.Signal(syscall.SIGKILL)
 	p.Wait()
+}
+
+// PeakMiB is the process's highest resident size so far. It needs Linux.
+func (p *Process) PeakMiB() (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	if err != nil {
+		return 0, err
+	}
+	kiB, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	return kiB / 1024, err
 }

@@ -3,19 +3,14 @@ package world
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/internal/backup"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 )
@@ -63,7 +58,7 @@ func (w *World) StoredValues() map[string][3]any {
 	return values
 }
 
-// LoseColours writes each object. Until then its colour is only hidden, and would come back with the field.
+// LoseColours writes each object. A colour that was only hidden would come back with the field.
 func (w *World) LoseColours(count int) {
 	w.T.Helper()
 	w.AwaitSpec(w.Widgets, "v1", "o-0", fmt.Sprint("size: ", 1<<60))
@@ -73,50 +68,30 @@ func (w *World) LoseColours(count int) {
 	})
 }
 
-var restoreCommand = regexp.MustCompile(`(?m)^   (mkdir|awk|for file) .*$`)
-
-// Restore takes the steps of docs/backups.md that follow the return of the older source.
-func (w *World) Restore(file string) (printed string) {
+// RestoreColours checks that a restore brings back each colour, and keeps what was edited since.
+func (w *World) RestoreColours(before map[string][3]any, backup ...string) {
 	w.T.Helper()
-	page, err := os.ReadFile(filepath.Join(testcluster.Root(), "docs/backups.md"))
-	require.NoError(w.T, err)
-	steps := strings.Join(restoreCommand.FindAllString(string(page), -1), "\n")
-	path := "PATH=" + filepath.Dir(w.Kubectl()) + ":" + os.Getenv("PATH")
-	return w.Exec(w.Kubeconfig, "", "env", path, "HOME="+w.T.TempDir(), "sh", "-ec", "cd \"$0\"\n"+steps, filepath.Dir(file)).Succeeds(w.T).Stdout
-}
-
-// RestoreColours checks that a restore brings back each colour, and keeps what was applied since.
-func (w *World) RestoreColours(file string, before map[string][3]any) {
-	w.T.Helper()
-	w.CLI(0, "wait", "--field", w.Widgets+":spec.colour", "--timeout", Patience.String())
 	require.Zero(w.T, strings.Count(fmt.Sprint(w.StoredValues()), "colour:"), "the values are really gone")
-	ways := map[string]string{"o-0": "--server-side=false", "o-1": "--server-side"}
-	for name, way := range ways {
-		later := fmt.Sprintf("{apiVersion: %s.example.com/v1, kind: Widget, metadata: {name: %s, labels: {applied: later}}}", w.Name, name)
-		w.RunKubectl("---\n"+later, "apply", way, "-f", "-").Succeeds(w.T)
-	}
+	w.PatchObject(w.Widgets, "v1", "o-0", `{"spec": {"size": 7}}`)
+	w.PatchObject(w.Widgets, "v1", "o-1", `{"spec": {"size": null}}`)
+	before["o-0"][1].(map[string]any)["size"] = int64(7)
+	delete(before["o-1"][1].(map[string]any), "size")
 
-	patched := w.Restore(file)
-	for name, values := range before {
-		patches := 1
-		if name == "colourless" {
-			patches = 0
-		} else if values[2] != nil {
-			patches = 2
-		}
-		assert.Equal(w.T, patches, strings.Count(patched, "/"+name+" "), "%s: each harmed object once, and its status once", name)
-	}
-
-	for name := range ways {
-		object, err := w.Objects(w.Widgets, "v1").Get(w.Ctx, name, metav1.GetOptions{})
-		require.NoError(w.T, err)
-		assert.Equal(w.T, "later", object.GetLabels()["applied"], "what was applied to %s after the backup", name)
-	}
+	w.CLI(0, append([]string{"restore"}, backup...)...)
 	after := w.StoredValues()
 	require.Len(w.T, after, len(before))
 	for name := range before {
 		require.Equal(w.T, before[name], after[name], name)
 	}
+}
+
+// BackupFile is the one file that the commands have written under a name of their own.
+func (w *World) BackupFile() string {
+	w.T.Helper()
+	files, err := filepath.Glob(filepath.Join(w.WorkDir, "crd-manager-backup-*.yaml"))
+	require.NoError(w.T, err)
+	require.Len(w.T, files, 1)
+	return files[0]
 }
 
 func (w *World) Backups() []backup.Saved {
@@ -125,6 +100,3 @@ func (w *World) Backups() []backup.Saved {
 	require.NoError(w.T, json.Unmarshal([]byte(w.CLI(0, "backups", "-n", w.Name, "-o", "json").Stdout), &list))
 	return list.Backups
 }
-
-// Each object takes a run of kubectl to restore.
-func RestoredObjects(t *testing.T) int { return Setting(t, "RESTORED_OBJECTS", 60) }

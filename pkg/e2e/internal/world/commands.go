@@ -55,6 +55,7 @@ type PrintedRun struct {
 
 type printedFinding struct {
 	ID       string
+	Accept   string
 	Backward bool
 	Count    int
 	Objects  []string

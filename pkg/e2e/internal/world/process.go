@@ -31,6 +31,9 @@ func (w *World) KeepDoing(work func(context.Context)) (stop func()) {
 func (w *World) command(ctx context.Context, kubeconfig, program string, args ...string) *exec.Cmd {
 	cmd := testcluster.Command(ctx, kubeconfig, program, args...)
 	cmd.Env = append(cmd.Env, "CRD_MANAGER_SERVER_LAG="+w.serverLag.String())
+	if program == w.Program || program == Binary {
+		cmd.Dir = w.WorkDir
+	}
 	return cmd
 }
 

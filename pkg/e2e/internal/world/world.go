@@ -64,8 +64,10 @@ type World struct {
 	// UserKubeconfig is what the manager and the commands run under.
 	UserKubeconfig string
 	// Program is the crd-manager that they are.
-	Program  string
-	Bundles  string
+	Program string
+	Bundles string
+	// WorkDir is the folder in which they run.
+	WorkDir  string
 	Releases int
 
 	serverLag time.Duration
@@ -111,7 +113,7 @@ func (w *World) WithFastBinary() *World {
 
 func New(t *testing.T, cluster *testcluster.Cluster) *World {
 	t.Helper()
-	w := &World{Cluster: cluster, T: t, Ctx: t.Context(), Name: fmt.Sprintf("w%03d", worlds.Add(1)), Bundles: t.TempDir()}
+	w := &World{Cluster: cluster, T: t, Ctx: t.Context(), Name: fmt.Sprintf("w%03d", worlds.Add(1)), Bundles: t.TempDir(), WorkDir: t.TempDir()}
 	w.Widgets, w.Program, w.serverLag = w.CRDName("widgets"), Binary, shortServerLag
 	promise.addWorld(w)
 	var err error

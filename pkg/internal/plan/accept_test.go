@@ -1,0 +1,59 @@
+package plan_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
+	"github.com/crd-manager/crd-manager/pkg/internal/plan"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
+)
+
+func TestAcceptIsForOneChange(t *testing.T) {
+	const removed = "FieldRemoved:spec.a"
+	numbered := func(number, properties string) plan.Desired {
+		crd := fixture.Simple(widgets, properties)
+		crd.Labels = map[string]string{"app.kubernetes.io/version": number}
+		return target(crd)
+	}
+	s := newStory(t, fixture.Definition(numbered("1.0.0", a+b).Source))
+	s.object = "a: x"
+	two := numbered("2.0.0", b)
+	s.run(accepting(two, removed+"@000000"))
+	assert.NotNil(t, s.field("v1", "spec.a"), "an accept for another source does nothing")
+	status, _ := s.run(accepting(two, removed+"@"+two.Source.Digest()[:compat.PinLength]))
+	require.Equal(t, current, status.State, status.Message)
+	require.Nil(t, s.field("v1", "spec.a"))
+
+	status, _ = s.run(accepting(numbered("3.0.0", a+b), removed))
+	assert.Equal(t, []string{removed}, status.Spent)
+	four := numbered("4.0.0", b+c)
+	status, _ = s.run(accepting(four, removed))
+	assert.Equal(t, blocked, status.State)
+	assert.NotNil(t, s.field("v1", "spec.a"))
+
+	status, _ = s.run(accepting(four, removed+"@"+four.Source.Digest()[:compat.PinLength]))
+	assert.Equal(t, current, status.State, status.Message)
+	assert.Nil(t, s.field("v1", "spec.a"))
+}
+
+func TestRuleRollsBackOnceAndLosesNothing(t *testing.T) {
+	one, two, three := fixture.Simple(widgets, a), fixture.Simple(widgets, a+b), fixture.Simple(widgets, a+b+c)
+	rollingBack := func(crd *fixture.CRD) plan.Desired {
+		desired := target(crd)
+		desired.Rollback = true
+		return desired
+	}
+	s := newStory(t, one)
+	s.release(target(two), current, plan.Expand)
+	s.release(target(three), current, plan.Expand)
+
+	s.object = "c: x"
+	s.release(rollingBack(two), blocked)
+	s.object = ""
+	s.release(rollingBack(two), current, plan.Fence, plan.Contract)
+	assert.Empty(t, s.left(two))
+	s.release(rollingBack(one), ahead)
+}
