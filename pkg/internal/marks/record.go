@@ -98,6 +98,8 @@ type Judgement struct {
 	Sign      string             `json:"sign,omitempty"`
 	// IsRollback means that a person asked for exactly this source, although it is not the newer.
 	IsRollback bool `json:"rollback,omitempty"`
+	// WasReached means that the CRD has come to equal the source with no direction known. A later difference is drift.
+	WasReached bool `json:"reached,omitempty"`
 }
 
 type storedRecord struct {
