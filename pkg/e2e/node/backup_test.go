@@ -32,7 +32,7 @@ func TestRestoreUnderTheChart(t *testing.T) {
 	assert.Equal(t, w.Widgets, saved[0].CRD)
 	assert.Equal(t, objects, saved[0].Objects)
 	w.RestoreColours(before, saved[0].ID)
-	assert.Len(t, w.AwaitEntry(policy, w.Widgets, v1alpha1.StateBlocked).Spent, 2)
+	assert.Len(t, w.AwaitEntry(policy, w.Widgets, v1alpha1.StateAhead).Spent, 2)
 	assert.True(t, w.Has(w.Widgets, "spec.colour"), "the rule still accepts the loss, and the field stays")
 	w.assertManagerLackedNoRight()
 	assert.NotContains(t, strings.Join(w.logs("manager"), ""), "größe", "the log holds no values")

@@ -26,7 +26,7 @@ func TestAcceptThatIsLeftInAPolicyLosesNothingMore(t *testing.T) {
 	assert.Equal(t, []string{world.ColourRemoved}, w.Await(w.Widgets, v1alpha1.StateCurrent).Spent)
 
 	w.CLI(0, "restore", w.Backups()[0].ID)
-	w.Await(w.Widgets, v1alpha1.StateBlocked, v1alpha1.ReasonObjectsHarmed)
+	w.Await(w.Widgets, v1alpha1.StateAhead)
 	labelAtEveryVersion(w, "first")
 	w.RequireSpec("v1", "first", "size: 1, colour: red")
 

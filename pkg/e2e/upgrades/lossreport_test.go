@@ -235,7 +235,7 @@ func TestAcceptingOneLossAllowsNoOther(t *testing.T) {
 	}
 }
 
-func TestAcceptedChangeGoesOnWhereObjectsMayNotBeRead(t *testing.T) {
+func TestAcceptedChangeGoesOnUnseenOnlyWithoutBackups(t *testing.T) {
 	w := world.Shared(t)
 	w.Inherit(w.Widget(world.Size, world.Colour))
 	w.StoreWidget("a", "size: 1, colour: red")
@@ -244,10 +244,11 @@ func TestAcceptedChangeGoesOnWhereObjectsMayNotBeRead(t *testing.T) {
 	args := []string{"-f", w.Path(w.Widget(world.Size)), "--accept", "FieldRemoved:spec.colour"}
 	const saysSo = `(?i)(not|cannot) (be )?(read|list|inspect)`
 
-	t.Log("a backup that was asked for cannot be made, so the loss waits")
-	w.CLI(1, append([]string{"apply", "--backup", filepath.Join(t.TempDir(), "backup.yaml")}, args...)...)
+	t.Log("no backup can be made, so the loss waits")
+	w.CLI(1, append([]string{"apply"}, args...)...)
 	w.RequireSpec("v1", "a", "size: 1, colour: red")
 
+	args = append(args, "--no-backup")
 	assert.Regexp(t, saysSo, w.CLI(0, append([]string{"plan"}, args...)...).Stdout)
 	assert.Regexp(t, saysSo, w.CLI(0, append([]string{"apply"}, args...)...).Stdout)
 	w.AwaitSpec(w.Widgets, "v1", "a", "size: 1")

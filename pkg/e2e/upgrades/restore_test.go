@@ -103,7 +103,7 @@ func TestRestoreOfEachKindOfLoss(t *testing.T) {
 
 			w.CLI(0, "restore", w.BackupFile())
 			w.RequireSpec("v1", "a", test.want)
-			w.CLI(1, apply...)
+			assert.Contains(t, w.CLI(0, apply...).Stdout, "is spent")
 			labelAtEveryVersion(w, "a")
 			w.RequireSpec("v1", "a", test.want)
 		})

@@ -1,7 +1,6 @@
 package display
 
 import (
-	"cmp"
 	"fmt"
 	"text/tabwriter"
 	"time"
@@ -17,17 +16,21 @@ type Backups struct {
 	Backups   []backup.Saved `json:"backups"`
 }
 
-// Render writes a table.
+// Render writes a table. As with kubectl, it has a column for the namespace unless one was named.
 func (b Backups) Render(p *Page) {
+	where, column := "the namespace "+b.Namespace, func(string) string { return "" }
+	if b.Namespace == "" {
+		where, column = "any namespace that this account can search", func(namespace string) string { return namespace + "\t" }
+	}
 	if len(b.Backups) == 0 {
-		p.line("There is no backup in %s.", cmp.Or(b.Namespace, "any namespace that this account can search"))
+		p.line("There is no backup in %s.", where)
 		return
 	}
 	table := tabwriter.NewWriter(p, 0, 0, 3, ' ', 0)
-	_, _ = fmt.Fprintln(table, "NAMESPACE\tNAME\tID\tOBJECTS\tSECRETS\tAGE")
+	_, _ = fmt.Fprintln(table, column("NAMESPACE")+"NAME\tID\tOBJECTS\tSECRETS\tAGE")
 	for _, saved := range b.Backups {
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%s\n",
-			saved.Namespace, saved.Name, saved.ID, saved.Objects, saved.Secrets, duration.HumanDuration(time.Since(saved.Created.Time)))
+		_, _ = fmt.Fprintf(table, "%s%s\t%s\t%d\t%d\t%s\n",
+			column(saved.Namespace), saved.Name, saved.ID, saved.Objects, saved.Secrets, duration.HumanDuration(time.Since(saved.Created.Time)))
 	}
 	_ = table.Flush() // into memory
 }

@@ -53,7 +53,7 @@ func TestWidenAcrossVersionsAndConversion(t *testing.T) {
 		}
 		return spec
 	}
-	widen := func(live, theirs *compat.Spec, accepted ...compat.Finding) *compat.Spec {
+	widen := func(live, theirs *compat.Spec, accepted ...compat.Accept) *compat.Spec {
 		return plan.Widen(&plan.CRD{Spec: *live}, theirs, accepted).Spec
 	}
 	v := fixture.Version
@@ -66,5 +66,5 @@ func TestWidenAcrossVersionsAndConversion(t *testing.T) {
 	assert.True(t, compat.Equal(live, widen(spec("", v("v1", size+shape)), live)), "a webhook that is set at run time goes in")
 
 	live = spec("", v("v1", size))
-	assert.Equal(t, live, widen(live, spec("", v("v1", size+shape)), compat.Finding{Kind: compat.FieldRemoved, Subject: "spec.shape"}), "an accepted removal stays removed")
+	assert.Equal(t, live, widen(live, spec("", v("v1", size+shape)), compat.Accept{Finding: compat.Finding{Kind: compat.FieldRemoved, Subject: "spec.shape"}}), "an accepted removal stays removed")
 }
