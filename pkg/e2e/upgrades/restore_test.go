@@ -103,7 +103,7 @@ func TestRestoreOfEachKindOfLoss(t *testing.T) {
 
 			w.CLI(0, "restore", w.BackupFile())
 			w.RequireSpec("v1", "a", test.want)
-			assert.Contains(t, w.CLI(0, apply...).Stdout, "is spent")
+			assert.Contains(t, w.Exec(w.UserKubeconfig, "", w.Program, apply...).Stdout, "is spent")
 			labelAtEveryVersion(w, "a")
 			w.RequireSpec("v1", "a", test.want)
 		})
@@ -188,4 +188,18 @@ func TestForgedBackupChangesNothing(t *testing.T) {
 		assert.Contains(t, w.CLI(2, "restore", w.File("forged.yaml", forged)).Stderr, "the backup is damaged", name)
 	}
 	assert.Len(t, w.Writes(), writes)
+}
+
+func TestRestoreKeepsValuesOfTheNewType(t *testing.T) {
+	w := world.Shared(t)
+	w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Colour)))
+	w.StoreWidget("old", "colour: red")
+	retyped := w.Widget("colour: {type: object, properties: {name: {type: string}, coats: {type: integer, default: 2}}}")
+	w.CLI(0, "apply", "-f", w.Path(retyped), "--accept", "TypeChanged:spec.colour")
+	w.StoreWidget("new", "colour: {name: blue}")
+
+	w.CLI(0, "restore", w.BackupFile())
+	labelAtEveryVersion(w, "new")
+	w.RequireSpec("v1", "old", "colour: red")
+	w.RequireSpec("v1", "new", "colour: {name: blue, coats: 2}")
 }

@@ -104,7 +104,9 @@ func (s *story) act(d plan.Decision) {
 }
 
 func (s *story) inspect(d plan.Decision) {
-	found := plan.Inspected{Done: true, Settled: d.Inspection.Settled, Saved: d.Action == plan.BackUp, Harm: harm.Report{}, Loss: harm.Report{}}
+	found := plan.Inspected{Done: true, Settled: d.Inspection.Settled, Harm: harm.Report{}, Loss: harm.Report{}}
+	found.CanSave = d.Action == plan.BackUp
+	found.Saved = found.CanSave && !d.Inspection.OnlyTries
 	if s.object != "" {
 		judge, err := harm.NewJudge(d.Inspection.Change)
 		require.NoError(s.t, err)

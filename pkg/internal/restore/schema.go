@@ -68,6 +68,8 @@ func tookFrom(loss *backup.Loss, forms []*form, saved *compat.Spec) func(compat.
 			return needsVersion(f.Subject)
 		case f.Kind == compat.ConversionChanged:
 			return compat.HasWebhook(saved)
+		case f.Kind == compat.TypeChanged:
+			return false // the old type would prune what has been set since, so declare gives the field both
 		case f.Kind.Prunes() || f.Kind == compat.NullableRemoved:
 			return slices.ContainsFunc(loss.Paths, func(path fieldpath.Path) bool { return f.Path().Covers(path) || path.Covers(f.Path()) })
 		}
@@ -89,12 +91,13 @@ func declareAll(undone []compat.Finding, root *compat.Schema, f *form, mustFit b
 // declare changes a node so that it keeps the value at a location in value, going by the values alone. With
 // mustFit, it also takes a value of another type.
 func declare(node *compat.Schema, value any, location backup.Location, path fieldpath.Path, mustFit bool) []compat.Finding {
-	if mustFit && !fits(value, node) {
+	wouldBePruned := len(keysOf(value)) > 0
+	if (mustFit || wouldBePruned) && !fits(value, node) {
 		kind := compat.TypeChanged
 		if value == nil {
 			node.Nullable, kind = true, compat.NullableRemoved
 		} else {
-			*node = *anyValue("") // values that were set since have the other type
+			*node = *withAnyType(node, value)
 		}
 		return []compat.Finding{{Kind: kind, Subject: path.String()}}
 	}
@@ -120,6 +123,16 @@ func declare(node *compat.Schema, value any, location backup.Location, path fiel
 	}
 	node.Properties[step.Name] = *anyValue(typeOf(child))
 	return []compat.Finding{{Kind: compat.FieldRemoved, Subject: extend(path, step).String()}}
+}
+
+// withAnyType returns a node that takes a value of another type too, and gives the defaults that it gave.
+func withAnyType(node *compat.Schema, other any) *compat.Schema {
+	wide := anyValue("")
+	wide.Default = node.Default
+	if typeOf(other) != "object" {
+		wide.Properties = node.Properties
+	}
+	return wide
 }
 
 // anyValue keeps whatever has the type, or with none, everything.
