@@ -60,7 +60,8 @@ func (s *story) run(wanted plan.Desired) (status plan.Status, taken []plan.Actio
 		if d.Action != plan.NoOp {
 			s.act(d)
 		}
-		if !slices.Contains([]plan.Action{plan.NoOp, plan.Inspect, plan.DryRun, plan.Verify, plan.Record}, d.Action) {
+		isTrial := d.Action == plan.BackUp && d.Inspection.OnlyTries
+		if !isTrial && !slices.Contains([]plan.Action{plan.NoOp, plan.Inspect, plan.DryRun, plan.Verify, plan.Record}, d.Action) {
 			taken = append(taken, d.Action)
 		}
 		if d.Action == plan.NoOp || d.Action == s.stopAfter {
