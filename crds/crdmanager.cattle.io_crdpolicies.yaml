@@ -84,9 +84,9 @@ spec:
                   properties:
                     accept:
                       description: |-
-                        Accept lists findings, as Kind:path or Kind:version, to apply even though they harm
-                        stored objects or step backward. A path covers what lies under it. A glob may accept
-                        only paths under status.
+                        Accept lists findings to apply even though they harm stored objects or step backward, as plan
+                        prints them: Kind:path or Kind:version, and then @ and the source's digest. Each works once for a
+                        CRD. A path covers what lies under it. A glob may accept only paths under status, and those stand.
                       items:
                         maxLength: 1024
                         pattern: ^(FieldRemoved|FieldTyped|TypeChanged|RequiredAdded|EnumValueRemoved|EnumAdded|BoundTightened|PatternChanged|FormatChanged|NullableRemoved|DefaultChanged|ListTypeChanged|MapTypeChanged|UnknownFieldsPruned|RuleAdded|SchemaChanged|VersionRemoved|VersionUnserved|StorageChanged|SubresourceRemoved|SubresourceChanged|SelectableFieldRemoved|NameRemoved|NameChanged|ScopeChanged|ConversionChanged):.+$
@@ -159,6 +159,11 @@ spec:
                       maxLength: 32
                       pattern: ^(never|0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h))+)$
                       type: string
+                    rollback:
+                      description: |-
+                        Rollback takes the CRD to exactly its source, although that is older, as far as harms no stored
+                        object. It works once, until it is taken out and set again.
+                      type: boolean
                     versions:
                       description: |-
                         Versions must be served, and stay so when the source drops them. The default is the
@@ -422,6 +427,10 @@ spec:
                         description: Finding is one difference between a source and
                           a live CRD. It never holds an object's values.
                         properties:
+                          accept:
+                            description: Accept is what a rule has to list to accept
+                              the finding, if it is held.
+                            type: string
                           count:
                             description: Count is the number of stored objects that
                               the change would harm.
@@ -568,6 +577,13 @@ spec:
                       description: SharedNeeds is the position, from 1, of Versions
                         and Fields in the status's sharedNeeds.
                       type: integer
+                    spent:
+                      description: Spent are the rule's accepts that have been used,
+                        and no longer count. The list is capped.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
                     state:
                       description: State sums the CRD up in a word.
                       type: string

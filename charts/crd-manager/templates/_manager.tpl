@@ -125,8 +125,8 @@ spec:
             - --distribution={{ $values.distribution }}
             - --suspend={{ $values.suspend }}
             - --remove-after={{ $values.removeAfter | default "1h" }}
-            {{- if include "crd-manager.backup" $chart }}
-            - --backup
+            {{- if not (include "crd-manager.backup" $chart) }}
+            - --no-backup
             {{- end }}
             {{- range (include "crd-manager.remote" $chart | fromJson).allow }}
             - {{ printf "--allow-source=%s" . | replace "$" "$$" | replace "," "%2C" | quote }}
