@@ -38,7 +38,8 @@ func (h *historyRun) applyUnlessKilled(d dice, a *applyRun) map[string]printedCR
 	doomed.Ctx, doomed.UserKubeconfig = ctx, proxy.Kubeconfig()
 	proxy.Set(func(_ http.ResponseWriter, request *http.Request, forward func()) {
 		request.Header.Set(transport.ImpersonateUserHeader, h.Name) // or it would have the proxy's rights
-		isObjectWrite := request.Method == http.MethodPut && strings.Contains(request.URL.Path, "/namespaces/") && !request.URL.Query().Has("dryRun")
+		isUpdate := request.Method == http.MethodPut && !request.URL.Query().Has("dryRun")
+		isObjectWrite := isUpdate && strings.Contains(request.URL.Path, "/namespaces/")
 		if isFatal := world.IsCRDWrite(request) && crdWrites.Add(-1) == 0 || isObjectWrite && objectWrites.Add(-1) == 0; !isFatal {
 			forward()
 			return

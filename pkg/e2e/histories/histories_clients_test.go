@@ -21,7 +21,8 @@ import (
 )
 
 const (
-	// writePace is the mean time between the writes to one kind, and quietPace that of clients who only write back. The processor limits them.
+	// writePace is the mean time between the writes to one kind, and quietPace that of clients who only write back.
+	// The processor limits them.
 	writePace, quietPace = 700 * time.Millisecond, 2 * time.Second
 	// maxObjects is how many objects of a history clients create, after which they only edit.
 	maxObjects = 16
@@ -143,7 +144,8 @@ func (c objectClient) write(object *unstructured.Unstructured, replaced string, 
 			c.update.wrote(clientWrite{field: replaced, sent: c.shownBy(object), stored: seen})
 		}
 		c.note("%s %s written at %s (replacing %q, lagging %t, took %s): %s",
-			object.GetKind(), name, c.version.Name, replaced, c.lags, time.Since(began).Round(100*time.Millisecond), compactJSON(seen.content))
+			object.GetKind(), name, c.version.Name, replaced, c.lags,
+			time.Since(began).Round(100*time.Millisecond), compactJSON(seen.content))
 		c.servers.count(sawWrite)
 		if c.lags {
 			c.servers.count(sawLaggingWrite)
@@ -174,7 +176,8 @@ func (k *kindRun) storeObjects(d dice, release, count int) {
 	}
 	// Some values break the schema's constraints.
 	for tries := 4 * count; tries > 0 && count > 0; tries-- {
-		client := objectClient{kindRun: k, dice: d.fork(), version: oneOf(d, servedOf(k.script.releases[release].versions)...), avoids: avoids}
+		client := objectClient{kindRun: k, dice: d.fork(), avoids: avoids}
+		client.version = oneOf(d, servedOf(k.script.releases[release].versions)...)
 		if name := k.nextName(); client.create(name) {
 			count--
 			if client.version.Subresources != nil {

@@ -37,16 +37,17 @@ func (k *kindRun) checkEqualsSource(u *crdUpdate) {
 	live, source := u.after.DeepCopy(), u.source.DeepCopy()
 	for _, version := range slices.Concat(live.Versions, source.Versions) {
 		fieldpath.Edit(version.Schema.OpenAPIV3Schema, fieldpath.Root, func(path fieldpath.Path, node *schemaNode) {
-			if slices.ContainsFunc(open, func(id string) bool {
+			covers := func(id string) bool {
 				return fieldpath.Path(strings.TrimPrefix(id, "UnknownFieldsPruned:")).Covers(path)
-			}) {
+			}
+			if slices.ContainsFunc(open, covers) {
 				node.XPreserveUnknownFields = nil
 			}
 		})
 	}
 	k.servers.count(sawSource)
 	if len(open) < len(u.result.Kept) || !compat.Equal(&crdSpec{Versions: live.Versions}, &crdSpec{Versions: source.Versions}) {
-		k.violate(notItsSource, "%s is Current and has nothing to wait for, but differs from its source; it keeps %v", k.script.name, u.result.Kept)
+		k.violate(notItsSource, "%s is Current and waits for nothing, but is not its source; it keeps %v", k.script.name, u.result.Kept)
 	}
 }
 
@@ -55,7 +56,8 @@ func (k *kindRun) checkIsHarmed(u *crdUpdate) {
 	k.servers.count(sawNewerSource)
 	for _, version := range u.source.Versions {
 		schema := probe.Of(u.source, version.Name)
-		if slices.ContainsFunc(k.lastRead, func(object *unstructured.Unstructured) bool { return !takesWhole(schema, k.shownBy(object).content) }) {
+		isHarmed := func(object *unstructured.Unstructured) bool { return !takesWhole(schema, k.shownBy(object).content) }
+		if slices.ContainsFunc(k.lastRead, isHarmed) {
 			return
 		}
 	}

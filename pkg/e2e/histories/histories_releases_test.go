@@ -13,6 +13,7 @@ import (
 
 type (
 	schemaNode = apiextv1.JSONSchemaProps
+	conversion = apiextv1.CustomResourceConversion
 	crdSpec    = apiextv1.CustomResourceDefinitionSpec
 	crdVersion = apiextv1.CustomResourceDefinitionVersion
 )
@@ -57,7 +58,7 @@ func (d dice) percent(chance int) bool { return d.IntN(100) < chance }
 func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
 
 // newScript draws releases until isValid takes them, so that a refusal is never the source's fault.
-func newScript(d dice, name string, rollouts []rollout, webhook *apiextv1.CustomResourceConversion, isValid func(*fixture.CRD) bool) *script {
+func newScript(d dice, name string, rollouts []rollout, webhook *conversion, isValid func(*fixture.CRD) bool) *script {
 	s := &script{name: name, converted: d.percent(25), foreign: d.percent(35), tidy: d.percent(45)}
 	s.trimmed, s.admitted = s.foreign && d.percent(35), strings.HasPrefix(name, admittedPlural)
 	for len(s.releases) < len(rollouts) {
@@ -340,7 +341,8 @@ func (d dice) changeLimit(root *schemaNode) {
 				weight = 20
 			}
 			edits = append(edits, slices.Repeat([]func(){func() {
-				node.Properties[name] = *fixture.Schema(fmt.Sprintf("{type: %s, title: limited, %s}", field.Type, oneOf(d, limits[field.Type]...)))
+				limit := oneOf(d, limits[field.Type]...)
+				node.Properties[name] = *fixture.Schema(fmt.Sprintf("{type: %s, title: limited, %s}", field.Type, limit))
 			}}, weight)...)
 		}
 		return edits
@@ -360,7 +362,7 @@ func (s *script) definition(versions []crdVersion) *fixture.CRD {
 }
 
 // conversion has the webhook come with the second version. The last release may retire it.
-func (s *script) conversion(d dice, versions []crdVersion, webhook *apiextv1.CustomResourceConversion, isLast bool) *apiextv1.CustomResourceConversion {
+func (s *script) conversion(d dice, versions []crdVersion, webhook *conversion, isLast bool) *conversion {
 	if !s.converted || len(s.releases) == 0 && len(versions) == 1 {
 		return nil
 	}

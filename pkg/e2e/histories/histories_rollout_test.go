@@ -120,7 +120,8 @@ func (h *historyRun) plan(last *applyRun, wait string) *applyRun {
 	h.updateBegan = time.Now()
 	a := &applyRun{release: last.release, wait: wait, args: last.args}
 	for i, k := range h.kinds {
-		u := &crdUpdate{converted: k.script.converted, before: &h.CRD(k.script.name).Spec, source: fixture.Stored(k.script.releases[a.release].crd)}
+		u := &crdUpdate{converted: k.script.converted, before: &h.CRD(k.script.name).Spec}
+		u.source = fixture.Stored(k.script.releases[a.release].crd)
 		if last.updates != nil {
 			u.accepted = last.updates[i].accepted
 		}

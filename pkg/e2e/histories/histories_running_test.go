@@ -88,7 +88,7 @@ func (c objectClient) dryRuns(u *crdUpdate, hold hold) (writes []clientWrite) {
 	hadSubresource := versionIn(u.before, c.version.Name).Subresources != nil
 	hasSubresource := versionIn(u.after, c.version.Name).Subresources != nil
 	if hold == cannotStart && hadSubresource != hasSubresource {
-		c.violate(takenWhileHeld, "%s has changed the status subresource of %s, although the release %s", c.script.name, c.version.Name, hold)
+		c.violate(takenWhileHeld, "%s has another status subresource at %s, although the release %s", c.script.name, c.version.Name, hold)
 	}
 	for range 3 {
 		object := c.newObject("probe")

@@ -87,7 +87,8 @@ func TestHistoriesLoseNoValue(t *testing.T) {
 	if count >= 24 {
 		for _, what := range []string{
 			sawLaggingWrite, sawHeldWrite, sawPrediction, sawAcceptedLoss, sawEnding + "Current", sawEnding + "Blocked", sawRefusal, sawKill,
-			sawSource, sawOverwrite, sawRollback, sawEndOfWait, sawHeldProbe + string(cannotStart), sawHeldProbe + string(isBlocked), sawHeldProbe + string(waits),
+			sawSource, sawOverwrite, sawRollback, sawEndOfWait,
+			sawHeldProbe + string(cannotStart), sawHeldProbe + string(isBlocked), sawHeldProbe + string(waits),
 		} {
 			assert.Positive(t, servers.tally[what], "there were no %s, so that went untested", what)
 		}
@@ -100,8 +101,8 @@ func tryHistory(w *world.World, servers *historyServers, seed, attempt int) (isF
 	// The commands search every kind that they may list. With the kinds of all other histories, that would cost more than all the rest.
 	w.Bundles, w.Name = w.T.TempDir(), group
 	_, w.UserKubeconfig = w.NewUser(w.Name)
-	w.Grant(w.Name, fmt.Sprintf(
-		`[{apiGroups: [%s, apiextensions.k8s.io, admissionregistration.k8s.io, crdmanager.cattle.io], resources: ["*"], verbs: ["*"]}]`, group))
+	w.Grant(w.Name, fmt.Sprintf(`[{apiGroups: [%s, apiextensions.k8s.io, admissionregistration.k8s.io, crdmanager.cattle.io],
+		resources: ["*"], verbs: ["*"]}]`, group))
 	h := &historyRun{World: w, servers: servers, seed: seed, began: time.Now(), violations: map[string][]string{}}
 	isFinal = true
 	defer func() {
@@ -114,8 +115,8 @@ func tryHistory(w *world.World, servers *historyServers, seed, attempt int) (isF
 		return true
 	}
 	h.note("an API server was more than %s behind during this update", promisedLag)
-	isAboutSpec := func(kind string) bool { return len(h.violations[kind]) > 0 }
-	if h.lostStoredValue || slices.ContainsFunc([]string{takenWhileHeld, validationLapsed, specRefused}, isAboutSpec) || attempt == maxAttempts {
+	isAboutSpec := len(h.violations[takenWhileHeld])+len(h.violations[validationLapsed])+len(h.violations[specRefused]) > 0
+	if h.lostStoredValue || isAboutSpec || attempt == maxAttempts {
 		return true
 	}
 	w.T.Logf("seed %d runs again, since an API server was more than %s behind: %v", seed, promisedLag, h.violations)

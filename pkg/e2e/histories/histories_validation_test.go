@@ -32,7 +32,8 @@ func (k *kindRun) checkValidation(d dice, u *crdUpdate, live *crdSpec) {
 			object.Object["spec"] = refused["spec"]
 			_, err := k.at(k.servers.prompt, version.Name).Create(k.Ctx, object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			if err == nil {
-				k.violate(validationLapsed, "%s takes %s at %s, which both releases refuse", k.script.name, compactJSON(refused), version.Name)
+				k.violate(validationLapsed, "%s takes %s at %s, which both releases refuse",
+					k.script.name, compactJSON(refused), version.Name)
 				break
 			}
 		}

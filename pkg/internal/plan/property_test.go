@@ -62,7 +62,8 @@ func (g *generated) live() *compat.Spec { return &g.story.seen.Live.Spec }
 func (g *generated) note(what string, spec *compat.Spec) {
 	g.journal = append(g.journal, what)
 	for _, version := range spec.Versions {
-		g.journal = append(g.journal, fmt.Sprintf("    %s (storage %t): %s", version.Name, version.Storage, asJSON(version.Schema.OpenAPIV3Schema.Properties["spec"])))
+		schema := asJSON(version.Schema.OpenAPIV3Schema.Properties["spec"])
+		g.journal = append(g.journal, fmt.Sprintf("    %s (storage %t): %s", version.Name, version.Storage, schema))
 	}
 }
 
