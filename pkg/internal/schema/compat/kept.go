@@ -57,8 +57,10 @@ func differing(node, source *Schema, inFreeFormList bool) Schema {
 // nothing that live keeps, and leaves the storage version, at which objects may have been written since.
 func (o Options) Restore(beyond, live *Spec) (restored *Spec, lost []Finding) {
 	lostVersion := !isSubset(VersionNames(beyond), VersionNames(live)) || !isSubset(ServedVersions(beyond), ServedVersions(live))
+	// Where versions differ, a write that nothing converts prunes values.
+	needsWebhook := lostVersion || slices.ContainsFunc(live.Versions, func(v Version) bool { return !Equal(v.Schema, live.Versions[0].Schema) })
 	o.KeepsTypes = true
-	o.Holds = func(f Finding) bool { return f.Kind != StorageChanged && (f.Kind != ConversionChanged || lostVersion) }
+	o.Holds = func(f Finding) bool { return f.Kind != StorageChanged && (f.Kind != ConversionChanged || needsWebhook) }
 	comparison := o.compare(beyond, live)
 	if len(comparison.Findings) == 0 {
 		return live, nil
