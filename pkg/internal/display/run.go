@@ -85,9 +85,7 @@ func NewRun(report *oneshot.Report, all bool) Run {
 		}
 		for _, finding := range result.Changes {
 			shown := newFinding(finding)
-			if i := slices.IndexFunc(crd.Kept, func(kept v1alpha1.Kept) bool { return kept.ID == shown.ID }); i >= 0 {
-				shown.later = crd.whenRemoved(crd.Kept[i].Reason)
-			}
+			shown.later = crd.whenApplied(shown, result.Findings)
 			crd.Findings = append(crd.Findings, shown)
 		}
 		for _, gap := range result.Gaps {
@@ -112,8 +110,17 @@ func (c CRDRun) isUnchanged() bool {
 	return c.OK && !c.Degraded && !c.Behind && c.State == v1alpha1.StateCurrent && len(c.Steps)+len(c.Notes)+len(c.Kept) == 0 && c.Message == ""
 }
 
+// waitsForRelease reports whether all that is in the CRD's way lies in other CRDs.
+func (c CRDRun) waitsForRelease() bool { return c.Reason == v1alpha1.ReasonReleaseNotReady }
+
+func (c CRDRun) needsAttention() bool {
+	return (!c.OK || c.Degraded && !c.Behind) && !c.waitsForRelease()
+}
+
 func (c CRDRun) rank() int {
-	return slices.Index([]bool{!c.OK, c.State != v1alpha1.StateCurrent, len(c.Findings) > 0, !c.isUnchanged(), true}, true)
+	return slices.Index([]bool{
+		!c.OK && !c.waitsForRelease(), !c.OK, c.State != v1alpha1.StateCurrent, len(c.Findings) > 0, !c.isUnchanged(), true,
+	}, true)
 }
 
 // Render writes the run for people.
@@ -138,7 +145,7 @@ func (r Run) Render(p *Page) {
 // summary says "All in order" only if no CRD is left different from its source, or unchecked.
 func (r Run) summary(p *Page) string {
 	var parts []string
-	if troubled := r.count(func(c CRDRun) bool { return !c.OK || c.Degraded && !c.Behind }); !r.OK || troubled > 0 {
+	if troubled := r.count(CRDRun.needsAttention); !r.OK || troubled > 0 {
 		parts = append(parts, p.paint(red, fmt.Sprintf("%d in need of attention.", max(1, troubled+len(r.UnmatchedRules)))))
 	}
 	mention := func(what string, holds func(CRDRun) bool) {
@@ -146,6 +153,7 @@ func (r Run) summary(p *Page) string {
 			parts = append(parts, p.paint(yellow, fmt.Sprint(count, " ", what)))
 		}
 	}
+	mention("waiting for the rest of the release.", CRDRun.waitsForRelease)
 	mention("behind the source.", func(c CRDRun) bool { return c.Behind })
 	mention("ahead of the source.", func(c CRDRun) bool { return c.State == v1alpha1.StateAhead })
 	mention("left to another owner, with no object checked.", func(c CRDRun) bool { return c.isUnjudged })
@@ -278,17 +286,29 @@ func (r Run) renderAccepts(p *Page) {
 	p.line("")
 }
 
-// whenRemoved is empty where the finding's own line tells why it is kept.
-func (c CRDRun) whenRemoved(reason v1alpha1.KeptReason) string {
-	switch reason {
-	case v1alpha1.KeptWaiting:
+// whenApplied is empty for a finding that the run has not left, and where the finding's own line tells why it has.
+func (c CRDRun) whenApplied(finding Finding, left []plan.Finding) string {
+	var reason v1alpha1.KeptReason
+	if i := slices.IndexFunc(c.Kept, func(kept v1alpha1.Kept) bool { return kept.ID == finding.ID }); i >= 0 {
+		reason = c.Kept[i].Reason
+	}
+	switch {
+	case reason == v1alpha1.KeptWaiting:
 		return "later, at " + c.RemoveAt.Format(time.RFC3339)
-	case v1alpha1.KeptReleaseHeld:
+	case reason == v1alpha1.KeptReleaseHeld:
 		return "later, when nothing in the release is held"
-	case v1alpha1.KeptFreeForm:
+	case reason == v1alpha1.KeptFreeForm:
 		return "kept until it is accepted, since no fence can refuse an undeclared key"
-	case v1alpha1.KeptByRule:
+	case reason == v1alpha1.KeptByRule:
 		return "kept, as the rule asks"
+	case finding.holds() || !slices.ContainsFunc(left, func(f plan.Finding) bool { return f.ID() == finding.ID }):
+		return ""
+	case c.waitsForRelease():
+		return "later, when every CRD of the release can be made ready"
+	case c.Reason == v1alpha1.ReasonObjectsHarmed:
+		return "later, with what is held"
+	case c.Reason == v1alpha1.ReasonRemovalPending:
+		return "later, when what is kept is removed"
 	default:
 		return ""
 	}

@@ -1,6 +1,7 @@
 package display_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -33,6 +34,28 @@ func TestLastLineOfARun(t *testing.T) {
 	} {
 		assert.Equal(t, want, lastLine(brief(report)))
 	}
+}
+
+func TestAHeldReleaseTellsWhatComesLater(t *testing.T) {
+	change := func(kind compat.Kind, subject string) plan.Finding {
+		return plan.Finding{Finding: compat.Finding{Kind: kind, Subject: subject}}
+	}
+	storage, done := change(compat.StorageChanged, "v2"), change(compat.RequiredAdded, "spec.size")
+	waiting := blocked(gadgets, storage, change(compat.VersionRemoved, "v1"))
+	waiting.Reason, waiting.Degraded, waiting.Findings = v1alpha1.ReasonReleaseNotReady, false, waiting.Changes
+	waiting.Kept = []v1alpha1.Kept{{ID: "VersionRemoved:v1", Reason: v1alpha1.KeptReleaseHeld}}
+	held := blocked(widgets, removal("spec.colour", "default/a"), storage, done)
+	held.Findings = held.Changes[:2]
+
+	text := brief(applied(waiting, held))
+
+	ofHeld, ofWaiting, _ := strings.Cut(text, gadgets)
+	assert.Contains(t, ofHeld, "FieldRemoved:spec.colour: removes")
+	assert.Contains(t, ofHeld, "StorageChanged:v2: later, with what is held\n")
+	assert.Contains(t, ofHeld, "RequiredAdded:spec.size\n")
+	assert.Contains(t, ofWaiting, "StorageChanged:v2: later, when every CRD of the release can be made ready\n")
+	assert.Contains(t, ofWaiting, "VersionRemoved:v1: later, when nothing in the release is held\n")
+	assert.Equal(t, "2 CRDs, 0 unchanged. 1 in need of attention. 1 waiting for the rest of the release.", lastLine(text))
 }
 
 func TestGravestCRDsComeFirst(t *testing.T) {

@@ -73,5 +73,6 @@ func usersNote(version string, users objects.Users, dependents objects.Dependent
 	if len(parts) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s stops being served, and was last used by %s. A rule's versions keeps it served", version, strings.Join(parts, "; "))
+	return fmt.Sprintf("the source does not serve %s, which was last used by %s. A rule's versions keeps it served",
+		version, strings.Join(parts, "; "))
 }
