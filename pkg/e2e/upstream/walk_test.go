@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
@@ -36,9 +37,21 @@ func projects(t *testing.T) (all []world.History) {
 	return all
 }
 
+// runForEach takes each project to its newest release by a command of its own, since all that one is given is one release.
+func runForEach(all []world.History, command string) (crds []world.PrintedCRD) {
+	for _, h := range all {
+		code := 0
+		if h.Project == "db-controller" || h.Project == "csi-addons" {
+			code = 1
+		}
+		crds = append(crds, h.Printed(code, command, "--adopt", "IfUnclaimed", "-f", h.Newest())...)
+	}
+	return crds
+}
+
 func TestOldestReleasesOfAnotherInstallerGoToTheNewest(t *testing.T) {
 	all := projects(t)
-	w, args := all[0].World, []string{"--adopt", "IfUnclaimed"}
+	w := all[0].World
 	var samples []world.Sample
 	sources, inherited := map[string]*fixture.CRD{}, map[string]bool{}
 	for _, h := range all {
@@ -50,7 +63,6 @@ func TestOldestReleasesOfAnotherInstallerGoToTheNewest(t *testing.T) {
 		for _, crd := range w.ReadCRDs(h.Newest()) {
 			sources[crd.Name] = crd
 		}
-		args = append(args, "-f", h.Newest())
 	}
 	read := func(s world.Sample, version string) map[string]any {
 		object, err := all[0].Client(s, version).Get(w.Ctx, s.Object.GetName(), metav1.GetOptions{})
@@ -63,17 +75,21 @@ func TestOldestReleasesOfAnotherInstallerGoToTheNewest(t *testing.T) {
 	}
 
 	planned := map[string]string{}
-	for _, crd := range w.Printed(1, append([]string{"plan"}, args...)...) {
+	for _, crd := range runForEach(all, "plan") {
 		planned[crd.Name] = crd.State
 	}
-	held, current := map[string][]string{}, 0
-	for _, crd := range w.Printed(1, append([]string{"apply"}, args...)...) {
+	held, waiting, current := map[string][]string{}, map[string]bool{}, 0
+	for _, crd := range runForEach(all, "apply") {
 		assert.True(t, crd.Ready, "%+v", crd)
 		assert.Equal(t, planned[crd.Name], crd.State, crd.Name)
 		comparison := compat.Compare(&w.CRD(crd.Name).Spec, fixture.Stored(sources[crd.Name]))
 		assert.Empty(t, comparison.Additions, crd.Name)
 		for _, finding := range comparison.Findings {
-			held[crd.Name] = append(held[crd.Name], finding.ID())
+			if slices.Contains(crd.Kept, v1alpha1.Kept{ID: finding.ID(), Reason: v1alpha1.KeptReleaseHeld}) {
+				waiting[crd.Name] = true
+			} else {
+				held[crd.Name] = append(held[crd.Name], finding.ID())
+			}
 		}
 		assert.Equal(t, held[crd.Name], crd.AcceptLines(), "%+v", crd)
 		if crd.State == "Current" && inherited[crd.Name] {
@@ -85,12 +101,20 @@ func TestOldestReleasesOfAnotherInstallerGoToTheNewest(t *testing.T) {
 		"volumereplications.replication.storage.openshift.io":       {"RequiredAdded:spec"},
 		"volumereplicationclasses.replication.storage.openshift.io": {"RequiredAdded:spec"},
 	}, held)
+	assert.Equal(t, map[string]bool{world.DatabaseClaims: true, "dbroleclaims.persistance.atlas.infoblox.com": true}, waiting)
 	assert.Equal(t, [2]int{26, 29}, [2]int{current, len(inherited)})
 	for i, s := range samples {
 		// A field that is gone may have held its old default.
 		old := compat.RootSchema(&s.Crd.Spec, s.Object.GroupVersionKind().Version)
 		assert.Empty(t, world.LostValues(before[i], read(s, compat.StorageVersion(&w.CRD(s.Crd.Name).Spec)), old), "%s %s", s.Crd.Name, s.Object.GetName())
 	}
+
+	written := len(w.Writes())
+	require.Positive(t, written)
+	for _, crd := range runForEach(all, "apply") {
+		assert.Equal(t, planned[crd.Name], crd.State, crd.Name)
+	}
+	assert.Empty(t, w.Writes()[written:], "the writes of a second apply")
 }
 
 func TestNewestReleasesAreNotTakenBackToTheOldest(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/audit"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
@@ -51,6 +52,7 @@ type PrintedRun struct {
 	Ready             bool
 	UncheckedVersions []string
 	Findings          []printedFinding
+	Kept              []v1alpha1.Kept
 }
 
 type printedFinding struct {
