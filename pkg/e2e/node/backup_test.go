@@ -22,7 +22,8 @@ func TestRestoreUnderTheChart(t *testing.T) {
 	w.StoreColoured(objects)
 	before := w.StoredValues()
 
-	accept := fmt.Sprintf(`[{"name": %q, "accept": [%q, %q]}]`, w.Widgets, world.ColourRemoved, world.StatusColourRemoved)
+	accept := fmt.Sprintf(`[{"name": %q, "removeAfter": "0s", "accept": [%q, %q]}]`,
+		w.Widgets, world.ColourRemoved, world.StatusColourRemoved)
 	w.deployBundle(chart, w.Mirrored(world.Size), "--set-json=policy.rules="+accept)
 	w.AwaitEntry(policy, w.Widgets, v1alpha1.StateCurrent)
 	w.LoseColours(objects)

@@ -51,7 +51,8 @@ func TestChartFromTheReadmesInstallToItsUninstall(t *testing.T) {
 		t.Log("upgrade, with a bundle whose text has to stay text; then a migration and a repair under the chart's RBAC")
 		const awkward = `colour: {type: string, description: "{{ .Values.x }} <b> \"q\" \\ 'größe' 😀\n---\n# no comment"}`
 		upgrade := func(crd *fixture.CRD, flags ...string) {
-			flags = append(flags, "--set=rbac.objectGroups={helm.cattle.io,example.com}")
+			flags = append(flags, "--set=rbac.objectGroups={helm.cattle.io,example.com}",
+				`--set-json=policy.rules=[{"name": "*.example.com", "removeAfter": "0s"}]`)
 			w.deployBundle(world.ChartPath("crd-manager"), crd, flags...)
 			w.AwaitEntry(policy, w.Widgets, v1alpha1.StateCurrent)
 			assert.Equal(t, fixture.Stored(crd).Versions, w.CRD(w.Widgets).Spec.Versions)

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 )
@@ -60,6 +61,38 @@ func (o operator) awaitGatedRollout() string {
 func (o operator) storeWidget(release int, name, spec string) {
 	o.T.Helper()
 	o.Store(o.Widgets, fixture.Object(o.Widgets, operatorVersions[release], name, spec))
+}
+
+// writeColour has release 1 set a Widget's colour, which release 2 drops, and requires that it is stored.
+func (o operator) writeColour(name, colour, otherValues string) {
+	o.T.Helper()
+	o.PatchObject(o.Widgets, operatorVersions[1], name, fmt.Sprintf(`{"metadata": {"annotations": {"example.com/colour": %q}}}`, colour))
+	spec := otherValues + ", colour: " + colour
+	o.AwaitSpec(o.Widgets, operatorVersions[1], name, spec)
+	o.awaitWork(1, name, spec)
+}
+
+// restart deletes the operator's pods, and waits until a new one has got through its gate.
+func (o operator) restart() {
+	o.T.Helper()
+	started := len(o.logs("operator"))
+	o.deletePods(operatorPods)
+	o.Eventually(func(c *assert.CollectT) {
+		assert.Greater(c, len(o.logs("operator")), started, "operators that have started")
+	})
+}
+
+// awaitSource waits until each CRD is exactly as the chart has it, and the policy lists nothing as kept.
+func (o operator) awaitSource() {
+	o.T.Helper()
+	for _, source := range o.ReadCRDs(o.chart + "/files/crds") {
+		o.Eventually(func(c *assert.CollectT) {
+			live, err := o.CRDs.Get(o.Ctx, source.Name, metav1.GetOptions{})
+			require.NoError(c, err)
+			assert.Equal(c, fixture.YAML(fixture.Stored(source)), fixture.YAML(&live.Spec))
+		})
+		assert.Empty(o.T, o.AwaitEntry(o.policyOf("op"), source.Name, v1alpha1.StateCurrent).Kept)
+	}
 }
 
 // awaitWork waits until a release of the operator writes a Widget's status once more, and requires that

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
-	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testnode"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 )
@@ -61,55 +60,6 @@ func TestSubchartGatesRollsAndRollsBack(t *testing.T) {
 		w.AwaitSpec(w.Widgets, "v1alpha1", "heavy", "size: 2, weight: 3")
 		assert.Empty(t, op.errorsOf(1))
 	})
-}
-
-func TestOperatorGoesToItsNextReleaseAndBack(t *testing.T) {
-	forEachHelm(t, shared, func(t *testing.T, w *nodeWorld) {
-		op := w.operator()
-		op.deploy("--wait").Succeeds(t)
-		op.storeWidget(1, "a", "size: 1")
-		op.awaitWork(1, "a", "size: 1")
-		assert.Empty(t, op.errorsOf(1))
-
-		op.checkOut(2)
-		op.deploy("--wait").Succeeds(t)
-		w.AwaitEntry(w.policyOf("op"), w.Widgets, v1alpha1.StateCurrent)
-		assert.Equal(t, []string{"v1"}, w.CRD(w.Widgets).Status.StoredVersions)
-		op.awaitGatedRollout()
-		op.awaitWork(2, "a", "size: 1")
-		w.PatchObject(w.Widgets, "v1", "a", `{"metadata": {"annotations": {"example.com/shape": "round"}}}`)
-		w.AwaitSpec(w.Widgets, "v1", "a", "size: 1, shape: round")
-		op.awaitWork(2, "a", "size: 1, shape: round")
-
-		w.helm("rollback", "op", "1", "--wait").Succeeds(t)
-		w.AwaitEntry(w.policyOf("op"), w.Widgets, v1alpha1.StateAhead, v1alpha1.ReasonOlderSource)
-		op.storeWidget(1, "b", "size: 2, colour: red")
-		op.awaitGatedRollout()
-		op.awaitWork(1, "b", "size: 2, colour: red")
-		w.AwaitSpec(w.Widgets, "v1", "a", "size: 1, shape: round")
-	})
-}
-
-func TestOperatorOutlivesAMissingImageAndItsManager(t *testing.T) {
-	w := shared(t, "helm4")
-	op := w.operator()
-	op.deploy().Succeeds(t)
-	op.storeWidget(1, "a", "size: 1, colour: red")
-	op.awaitWork(1, "a", "size: 1, colour: red")
-
-	op.deploy("--set=image.repository=" + testnode.MissingRepository).Succeeds(t)
-	w.awaitFailedPull(operatorPods)
-	op.awaitWork(1, "a", "size: 1, colour: red")
-	w.helm("rollback", "op").Succeeds(t)
-	op.awaitGatedRollout()
-
-	t.Log("a new pod gets through its gate while no manager runs")
-	w.RunKubectl("", "scale", "--namespace", w.Name, "deployment/crd-manager-op", "--replicas=0").Succeeds(t)
-	w.awaitNoPods(managerPods)
-	w.deletePods(operatorPods)
-	op.awaitWork(1, "a", "size: 1, colour: red")
-	assert.Len(t, w.logs("operator"), 2)
-	assert.Empty(t, op.errorsOf(1))
 }
 
 // The other tests rely on the operator to tell of any harm.
