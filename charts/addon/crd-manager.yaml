@@ -234,7 +234,6 @@ spec:
             - --distribution=auto
             - --suspend=false
             - --remove-after=1h
-            - --backup
             - --log-level=info
             - --log-format=text
           env:

@@ -60,7 +60,8 @@ func (s *story) run(wanted plan.Desired) (status plan.Status, taken []plan.Actio
 		if d.Action != plan.NoOp {
 			s.act(d)
 		}
-		if !slices.Contains([]plan.Action{plan.NoOp, plan.Inspect, plan.DryRun, plan.Verify, plan.Record}, d.Action) {
+		isTrial := d.Action == plan.BackUp && d.Inspection.OnlyTries
+		if !isTrial && !slices.Contains([]plan.Action{plan.NoOp, plan.Inspect, plan.DryRun, plan.Verify, plan.Record}, d.Action) {
 			taken = append(taken, d.Action)
 		}
 		if d.Action == plan.NoOp || d.Action == s.stopAfter {
@@ -104,7 +105,9 @@ func (s *story) act(d plan.Decision) {
 }
 
 func (s *story) inspect(d plan.Decision) {
-	found := plan.Inspected{Done: true, Settled: d.Inspection.Settled, Saved: d.Action == plan.BackUp, Harm: harm.Report{}, Loss: harm.Report{}}
+	found := plan.Inspected{Done: true, Settled: d.Inspection.Settled, Harm: harm.Report{}, Loss: harm.Report{}}
+	found.CanSave = d.Action == plan.BackUp
+	found.Saved = found.CanSave && !d.Inspection.OnlyTries
 	if s.object != "" {
 		judge, err := harm.NewJudge(d.Inspection.Change)
 		require.NoError(s.t, err)

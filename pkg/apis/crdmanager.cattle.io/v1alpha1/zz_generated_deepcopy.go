@@ -199,6 +199,11 @@ func (in *CRDStatus) DeepCopyInto(out *CRDStatus) {
 		in, out := &in.RemoveAt, &out.RemoveAt
 		*out = (*in).DeepCopy()
 	}
+	if in.Spent != nil {
+		in, out := &in.Spent, &out.Spent
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.RecreatedAt != nil {
 		in, out := &in.RecreatedAt, &out.RecreatedAt
 		*out = (*in).DeepCopy()
@@ -358,6 +363,11 @@ func (in *Rule) DeepCopyInto(out *Rule) {
 	*out = *in
 	if in.AssumeNewer != nil {
 		in, out := &in.AssumeNewer, &out.AssumeNewer
+		*out = new(bool)
+		**out = **in
+	}
+	if in.Rollback != nil {
+		in, out := &in.Rollback, &out.Rollback
 		*out = new(bool)
 		**out = **in
 	}
