@@ -33,7 +33,7 @@ BACKUP is a file, - for standard input, or the name or ID of a manager's backup.
 Later edits stay. A value that has been set since is listed and left. It works with your own
 rights, and can be run again.
 
-Exits 1 if an object is refused or gone, or a list has changed so that an item cannot be found.`,
+Exits 1 if an object is refused or gone, or a list has changed so that an item cannot be found, and 2 for a damaged backup.`,
 		Example: `  crd-manager restore crd-manager-backup-20261231-104500.yaml --dry-run
   crd-manager restore 3f9a1c07b2e4`,
 		Args: cobra.ExactArgs(1),

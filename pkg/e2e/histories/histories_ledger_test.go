@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // ledger has the values that the API server has shown for each object, and those that then went.
@@ -14,6 +16,8 @@ type ledger struct {
 	losses  []loss
 	// disturbed means that a client has changed some object's values since the update began.
 	disturbed bool
+	// replaced has each object's spec or status that a client has written anew during the present release.
+	replaced sets.Set[[2]string]
 }
 
 type ledgerValue struct {
@@ -65,6 +69,7 @@ func (l *ledger) wrote(name, replaced string, response shown) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	before := len(l.objects[name])
+	l.replaced.Insert([2]string{name, replaced})
 	maps.DeleteFunc(l.objects[name], func(_ string, value ledgerValue) bool { return value.path[0] == replaced })
 	kept := l.compare(name, response.version, response)
 	l.disturbed = l.disturbed || replaced != "" || len(kept) != before
@@ -91,6 +96,7 @@ func (l *ledger) forget(name string) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.objects[name], l.disturbed = nil, true
+	l.replaced.Insert([2]string{name, "spec"}, [2]string{name, "status"})
 }
 
 // compare records the values that no response shows, and returns the others.
@@ -121,4 +127,8 @@ func withLeaves(values map[string]ledgerValue, responses ...shown) map[string]le
 		})
 	}
 	return values
+}
+
+func (l *ledger) wasReplaced(lost loss) bool {
+	return l.replaced.Has([2]string{lost.object, lost.path[0].(string)})
 }

@@ -168,3 +168,9 @@ func (p valuePath) isDefault(version crdVersion, leaf any) bool {
 	}
 	return false
 }
+
+// isNear reports whether one of the paths lies under the other.
+func (p valuePath) isNear(other valuePath) bool {
+	shared := min(len(p), len(other))
+	return slices.Equal(p[:shared], other[:shared])
+}

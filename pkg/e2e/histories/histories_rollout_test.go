@@ -83,11 +83,15 @@ func (a *applyRun) has(matches func(printedCRD) bool) bool {
 
 func (h *historyRun) rollOut(d dice, release int) {
 	rollout := h.rollouts[release]
+	for _, file := range h.backupFiles() {
+		require.NoError(h.T, os.Remove(file))
+	}
 	var crds []*fixture.CRD
 	for _, k := range h.kinds {
 		if release > 1 {
 			k.storeObjects(d.fork(), release-1, 1)
 		}
+		k.ledger.replaced.Clear()
 		crds = append(crds, k.script.releases[release].crd)
 		h.note("release %d of %s (a rollback %t):\n%s", release+1, k.script.name, rollout.goesBack, describeSpec(&crds[len(crds)-1].Spec))
 	}
@@ -198,15 +202,12 @@ func (h *historyRun) apply(d dice, a *applyRun) {
 		k.checkValidation(d.fork(), u, u.after)
 		k.checkEnd(a, u)
 	}
-	for _, file := range h.backupFiles() {
-		require.NoError(h.T, os.Remove(file))
-	}
 }
 
 // applyArgs name a new backup file each time.
 func (h *historyRun) applyArgs(a *applyRun) []string {
 	h.applies++
-	backup := filepath.Join(h.Bundles, fmt.Sprintf("backup-%d.yaml", h.applies))
+	backup := filepath.Join(h.Bundles, fmt.Sprintf("backup-%02d.yaml", h.applies))
 	return slices.Concat(a.args, []string{"--remove-after", a.wait, "--backup", backup})
 }
 

@@ -21,6 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
@@ -51,6 +52,8 @@ const (
 	sawOverwrite    = "overwrites by another writer"
 	sawRollback     = "rollbacks"
 	sawEndOfWait    = "waits that ended"
+	sawLaterEdit    = "edits between a loss and its restore"
+	sawRestored     = "lost values that were restored"
 )
 
 // TestHistoriesLoseNoValue takes generated CRDs through their releases with plan and apply, while
@@ -87,7 +90,7 @@ func TestHistoriesLoseNoValue(t *testing.T) {
 	if count >= 24 {
 		for _, what := range []string{
 			sawLaggingWrite, sawHeldWrite, sawPrediction, sawAcceptedLoss, sawEnding + "Current", sawEnding + "Blocked", sawRefusal, sawKill,
-			sawSource, sawOverwrite, sawRollback, sawEndOfWait,
+			sawSource, sawOverwrite, sawRollback, sawEndOfWait, sawLaterEdit, sawRestored,
 			sawHeldProbe + string(cannotStart), sawHeldProbe + string(isBlocked), sawHeldProbe + string(waits),
 		} {
 			assert.Positive(t, servers.tally[what], "there were no %s, so that went untested", what)
@@ -152,6 +155,8 @@ type kindRun struct {
 	editing sync.Map
 	// lastRead has each object at each served version.
 	lastRead []*unstructured.Unstructured
+	// acceptedLosses are those that a backup holds.
+	acceptedLosses []loss
 }
 
 func (h *historyRun) note(format string, args ...any) {
@@ -192,7 +197,7 @@ func (h *historyRun) run(group string) {
 	d.Shuffle(len(plurals), reflect.Swapper(plurals))
 	for _, plural := range plurals[:oneOf(d, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3)] {
 		k := &kindRun{historyRun: h, script: newScript(d.fork(), plural+"."+group, h.rollouts, h.servers.conversion, isValid)}
-		k.ledger.objects = map[string]map[string]ledgerValue{}
+		k.ledger.objects, k.ledger.replaced = map[string]map[string]ledgerValue{}, sets.New[[2]string]()
 		h.kinds = append(h.kinds, k)
 	}
 	defer func() {
@@ -204,6 +209,10 @@ func (h *historyRun) run(group string) {
 	// After a violation the ledger no longer knows what the objects should hold.
 	for release := 1; release < len(h.rollouts) && len(h.violations) == 0; release++ {
 		h.rollOut(d.fork(), release)
+		if len(h.violations) == 0 && slices.ContainsFunc(h.kinds, func(k *kindRun) bool { return len(k.acceptedLosses) > 0 }) {
+			h.restore(d.fork())
+			break
+		}
 	}
 	h.checkRefusals()
 }
@@ -256,6 +265,7 @@ func (k *kindRun) checkLosses(u *crdUpdate) {
 		switch kind := u.violation(lost); {
 		case kind == "":
 			k.servers.count(sawAcceptedLoss)
+			k.acceptedLosses = append(k.acceptedLosses, lost)
 		case u.window(kind, lost) != "":
 			k.servers.count("in the window: " + u.window(kind, lost))
 		default:

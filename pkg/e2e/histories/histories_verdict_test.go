@@ -21,6 +21,8 @@ const (
 	validationLapsed = "ValidationLapsed"
 	notItsSource     = "NotItsSource"
 	specRefused      = "SpecRefused"
+	notRestored      = "NotRestored"
+	editUndone       = "EditUndone"
 	commandFailed    = "CommandFailed"
 )
 

@@ -20,6 +20,9 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
 
+// lossComment is all that a backup has beyond one of an earlier release.
+var lossComment = regexp.MustCompile(`(?m)^# (\||What was lost).*\n`)
+
 // loseColour applies two releases around the given objects, and returns the backup that apply has named.
 func loseColour(w *world.World, specs map[string]string) (file string) {
 	w.T.Helper()
@@ -65,7 +68,7 @@ func TestRestoreFromTheFileOfAnEarlierRelease(t *testing.T) {
 	w.Program = current
 	text, err := os.ReadFile(file)
 	require.NoError(t, err)
-	w.RestoreColours(before, w.File("earlier.yaml", regexp.MustCompile(`(?m)^# (\||What was lost).*\n`).ReplaceAllString(string(text), "")))
+	w.RestoreColours(before, w.File("earlier.yaml", lossComment.ReplaceAllString(string(text), "")))
 }
 
 func TestRestoreOfEachKindOfLoss(t *testing.T) {
@@ -83,6 +86,8 @@ func TestRestoreOfEachKindOfLoss(t *testing.T) {
 		stored, edit, want string
 	}{
 		"a changed type": {versionList(v("v1", both)), versionList(v("v1", world.Size+", colour: {type: integer}")),
+			"TypeChanged:spec.colour", "size: 1, colour: red", `{"size": 2}`, "size: 2, colour: red"},
+		"a changed type with a default": {versionList(v("v1", both)), versionList(v("v1", world.Size+", colour: {type: integer, default: 3}")),
 			"TypeChanged:spec.colour", "size: 1, colour: red", `{"size": 2}`, "size: 2, colour: red"},
 		"a dropped version": {versionList(v("v1", both)), versionList(v("v2", world.Size+","+world.Shape)),
 			"VersionRemoved:v1", "size: 1, colour: red", `{"size": 2, "shape": "round"}`, "size: 2, colour: red, shape: round"},
@@ -202,4 +207,22 @@ func TestRestoreKeepsValuesOfTheNewType(t *testing.T) {
 	labelAtEveryVersion(w, "new")
 	w.RequireSpec("v1", "old", "colour: red")
 	w.RequireSpec("v1", "new", "colour: {name: blue, coats: 2}")
+	w.StoreWidget("newer", "colour: {name: green}")
+}
+
+func TestRestoreNeverClaimsWhatItHasNotDone(t *testing.T) {
+	w := world.Shared(t)
+	file := loseColour(w, map[string]string{"a": "size: 1, colour: red", "b": "size: 1, colour: blue"})
+	text, err := os.ReadFile(file)
+	require.NoError(t, err)
+	assert.Contains(t, w.CLI(2, "restore", file, "--field", "spec.color").Stderr, "spec.color")
+
+	withoutA := regexp.MustCompile(`(?s)---\n.*?colour: red\n  size: 1\n`).ReplaceAllString(string(text), "")
+	assert.Contains(t, w.CLI(1, "restore", w.File("cut.yaml", withoutA)).Stdout, "Not restored: default/a")
+
+	t.Log("the field is back in the CRD and in one object, and an earlier release's backup does not tell what was lost")
+	earlier := w.File("earlier.yaml", lossComment.ReplaceAllString(string(text), ""))
+	assert.Contains(t, w.CLI(1, "restore", earlier).Stdout, "--field")
+	w.CLI(0, "restore", earlier, "--field", "spec.colour")
+	w.RequireSpec("v1", "a", "size: 1, colour: red")
 }

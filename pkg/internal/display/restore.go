@@ -21,7 +21,11 @@ func (r Restore) Render(p *Page) {
 		verb, gains = "would be restored", "The CRD would get back"
 	}
 	for _, outcome := range r.Backups {
-		p.line("%s: %d of %s %s.", p.paint(bold, outcome.CRD), outcome.Restored, prose.Count(outcome.Objects, "object"), verb)
+		title := p.paint(bold, outcome.CRD)
+		if len(r.Backups) > 1 {
+			title += ", backup " + outcome.ID
+		}
+		p.line("%s: %d of %s %s.", title, outcome.Restored, prose.Count(outcome.Objects, "object"), verb)
 		if len(outcome.PutBack) > 0 {
 			p.line("  %s %s.", gains, prose.List(firstFew(p, outcome.PutBack, maxPlaces), len(outcome.PutBack), len(outcome.PutBack)))
 		}

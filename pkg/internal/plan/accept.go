@@ -8,6 +8,7 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
@@ -72,6 +73,34 @@ func (u update) spentAfter(spec *compat.Spec) []string {
 		}
 	}
 	return spent[max(0, len(spent)-maxSpent):]
+}
+
+// spentByNewSource returns the record's Spent with each accept whose loss the last source made or waited
+// for, and which this source takes back. Left open, such an accept would let the next removal through.
+func (u update) spentByNewSource() []string {
+	open, _ := unspent(u.crd.Accepted, u.record)
+	spent := slices.Clip(u.record.Spent)
+	if len(open) == 0 {
+		return spent
+	}
+	source := u.crd.Source.Spec()
+	change := harm.Change{Live: u.Live, Desired: source, Findings: compat.Compare(u.Live, source).Findings}
+	returning, kept := compat.Compare(source, u.Live).Findings, u.record.Kept.Unpack()
+	for _, accept := range open {
+		isBack := slices.ContainsFunc(returning, accept.Covers) || kept != nil && has(kept, accept.Finding)
+		if isBack && !accept.Stands && !names(accept, change) && !movesUnder(accept, change) {
+			accept.Pin = cmp.Or(accept.Pin, u.pinned(accept.Finding).Pin)
+			spent = append(spent, accept.String())
+		}
+	}
+	return spent[max(0, len(spent)-maxSpent):]
+}
+
+// has reports whether a spec has the path or the version that a finding is about.
+func has(spec *compat.Spec, f compat.Finding) bool {
+	return slices.ContainsFunc(compat.VersionNames(spec), func(version string) bool {
+		return f.Subject == version || f.Kind.InSchema() && fieldpath.Find(compat.RootSchema(spec, version), f.Path()) != nil
+	})
 }
 
 func names(accept compat.Accept, change harm.Change) bool {

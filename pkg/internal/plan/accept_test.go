@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -13,11 +14,6 @@ import (
 
 func TestAcceptIsForOneChange(t *testing.T) {
 	const removed = "FieldRemoved:spec.a"
-	numbered := func(number, properties string) plan.Desired {
-		crd := fixture.Simple(widgets, properties)
-		crd.Labels = map[string]string{"app.kubernetes.io/version": number}
-		return target(crd)
-	}
 	s := newStory(t, fixture.Definition(numbered("1.0.0", a+b).Source))
 	s.object = "a: x"
 	two := numbered("2.0.0", b)
@@ -56,4 +52,35 @@ func TestRuleRollsBackOnceAndLosesNothing(t *testing.T) {
 	s.release(rollingBack(two), current, plan.Fence, plan.Contract)
 	assert.Empty(t, s.left(two))
 	s.release(rollingBack(one), ahead)
+}
+
+func TestAcceptIsSpentOnceALaterReleaseTakesItsLossBack(t *testing.T) {
+	const removed = "FieldRemoved:spec.a"
+	two := numbered("2.0.0", b)
+	for name, test := range map[string]struct {
+		first  plan.Desired
+		accept string
+	}{
+		"within the wait":                         {numbered("1.0.0", a+b), removed},
+		"within the wait, and pinned":             {numbered("1.0.0", a+b), removed + "@" + two.Source.Digest()[:compat.PinLength]},
+		"after a release of ours that spent none": {two, removed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStory(t, fixture.Definition(test.first.Source))
+			two := two
+			two.RemoveAfter = time.Hour
+			s.run(accepting(two, test.accept))
+			s.run(accepting(numbered("3.0.0", a+b), test.accept))
+			s.object = "a: x"
+			status, _ := s.run(accepting(numbered("4.0.0", b), test.accept))
+			assert.Equal(t, blocked, status.State)
+			assert.Equal(t, []string{test.accept}, status.Spent)
+		})
+	}
+}
+
+func numbered(number, properties string) plan.Desired {
+	crd := fixture.Simple(widgets, properties)
+	crd.Labels = map[string]string{"app.kubernetes.io/version": number}
+	return target(crd)
 }

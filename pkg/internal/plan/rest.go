@@ -127,9 +127,9 @@ func (u update) ahead() Status {
 	case u.crd.AssumeNewer:
 		status = u.status.with(v1alpha1.StateAhead, v1alpha1.ReasonForeignAdditions, foreign+backwardAdvice(u.crd, u.findings))
 	default:
-		cause, held := foreign, holding(u.findings)
+		cause, condition, held := foreign, "If the source is the newer one", holding(u.findings)
 		if u.record.Restored {
-			cause = restored
+			cause, condition = restored, "Once the objects no longer need those parts"
 		} else if u.isDirectionNeeded() {
 			number := "ensure.Version"
 			if u.crd.Source.FromParent {
@@ -139,8 +139,8 @@ func (u update) ahead() Status {
 				number, u.record.Judged.Sign)
 		}
 		status = u.status.with(v1alpha1.StateAhead, v1alpha1.ReasonForeignAdditions, fmt.Sprintf(
-			"%sThe source %s.%s If the source is the newer one, %s; what would harm an object is still held.",
-			cause, held[0].Sentence(), andOthers(held), u.crd.toAssumeNewer()))
+			"%sThe source %s.%s %s, %s; what would harm an object is still held.",
+			cause, held[0].Sentence(), andOthers(held), condition, u.crd.toAssumeNewer()))
 		status.MayAssumeNewer = true
 	}
 	if holders := u.Holders(); len(holders) > 1 {

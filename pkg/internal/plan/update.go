@@ -51,7 +51,11 @@ func newUpdate(desired Desired, observed Observation, status Status) update {
 	u := update{crd: desired, observed: observed, status: status, record: observed.record(), unfenced: harm.Unfence(&observed.Live.Spec)}
 	u.record.Caution = max(u.record.Caution, observed.Caution)
 	u.Live, u.lost = withKept(u.unfenced, u.record)
+	lastSource := u.record.Judged.Source
 	u.record = u.judgedRecord()
+	if u.record.Judged.Source != lastSource {
+		u.record.Spent = u.spentByNewSource()
+	}
 	u.record = u.withRollback()
 	u.record.Caution = max(u.record.Caution, observed.Caution) // a new source starts from none
 	u.Accepted, u.status.Spent = u.inForce()

@@ -96,9 +96,9 @@ func (j *job) pathOf(f *form, location backup.Location) (path fieldpath.Path) {
 }
 
 // findAbsent is for a CRD that has its fields back already, from an older source. A loss takes a field
-// from every object, and an edit seldom does. Where one object is all that tells, that is not enough.
+// from every object, and an edit seldom does. Where some objects have the field, or one is all that tells, it asks.
 func (j *job) findAbsent(ctx context.Context) error {
-	saved, present := map[fieldpath.Path]int{}, sets.New[fieldpath.Path]()
+	saved, lacking := map[fieldpath.Path]int{}, map[fieldpath.Path]int{}
 	for _, f := range j.forms {
 		live, err := objects.Of(j.clients, j.stored).Get(ctx, j.versionFor(f), f.name())
 		if objects.IsDeleted(err) {
@@ -107,17 +107,24 @@ func (j *job) findAbsent(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		present = present.Union(pathsIn(harm.Content(live.Object), j.schemaOf(f), fieldpath.Root))
+		present := pathsIn(harm.Content(live.Object), j.schemaOf(f), fieldpath.Root)
 		for path := range pathsIn(harm.Content(f.Object), j.schemaOf(f), fieldpath.Root) {
 			saved[path]++
+			if !present.Has(path) {
+				lacking[path]++
+			}
 		}
 	}
-	absent := sets.List(sets.KeySet(saved).Difference(present))
+	absent := sets.List(sets.KeySet(lacking))
 	absent = slices.DeleteFunc(slices.Clone(absent), func(path fieldpath.Path) bool {
 		return slices.ContainsFunc(absent, func(above fieldpath.Path) bool { return above != path && above.Covers(path) })
 	})
-	if len(absent) > 1 && slices.ContainsFunc(absent, func(path fieldpath.Path) bool { return saved[path] == 1 }) {
-		return fmt.Errorf("this backup does not tell which of %s was lost, and which removed since: name the lost ones with --field", prose.Few(absent))
+	isUnsure := func(path fieldpath.Path) bool {
+		return lacking[path] < saved[path] || len(absent) > 1 && saved[path] == 1
+	}
+	if slices.ContainsFunc(absent, isUnsure) {
+		return fmt.Errorf("objects lack %s, and this backup does not tell what was lost and what removed since: name the lost paths with --field",
+			prose.Few(absent))
 	}
 	j.pick(func(path fieldpath.Path, _ any, _ *compat.Schema) bool { return slices.Contains(absent, path) })
 	return nil

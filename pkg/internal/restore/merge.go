@@ -2,7 +2,6 @@ package restore
 
 import (
 	"cmp"
-	"encoding/json"
 	"reflect"
 	"slices"
 	"strconv"
@@ -31,12 +30,13 @@ type merger struct {
 	saved harm.Object
 	// read is the saved object as the API server would show it now.
 	read harm.Object
-	lost []backup.Location
-	root *structuralschema.Structural
+	// lost are the locations to restore, and allLost those at which the live object may differ for the loss.
+	lost, allLost []backup.Location
+	root          *structuralschema.Structural
 }
 
-func newMerger(saved harm.Object, lost []backup.Location, schema *validate.Schema) merger {
-	return merger{saved: saved, read: schema.Read(saved), lost: lost, root: schema.Structural}
+func newMerger(f *form, schema *validate.Schema) merger {
+	return merger{saved: f.Object, read: schema.Read(f.Object), lost: f.lost, allLost: slices.Concat(f.lost, f.allLost), root: schema.Structural}
 }
 
 // into changes live, and returns a verdict for each lost location.
@@ -139,7 +139,7 @@ func (m merger) putItems(parent, list place, key string) verdict {
 }
 
 // findItem returns the position in the live list of a saved item. It goes by the list's keys if the schema
-// has any. Otherwise the item has to be as it was, but for its lost values, and like no other.
+// has any. Otherwise the item has to hold all that it held, but for its lost values, and no other may.
 func (m merger) findItem(list place, savedPosition string) (position string, why verdict) {
 	saved, _ := list.read.([]any)
 	live, _ := list.before.([]any)
@@ -148,40 +148,62 @@ func (m merger) findItem(list place, savedPosition string) (position string, why
 		return "", listChanged
 	}
 	hasKeys := list.node != nil && len(list.node.XListMapKeys) > 0
-	identify := func(items []any) (identities []string) {
+	identify := func(items []any) (identities []any) {
 		for _, item := range items {
-			identity := m.withoutLost(item, list.at)
 			if fields, _ := item.(harm.Object); hasKeys {
 				keys := harm.Object{}
 				for _, key := range list.node.XListMapKeys {
 					keys[key] = fields[key]
 				}
-				identity = m.withoutLost(keys, list.at)
+				item = keys
 			}
-			text, _ := json.Marshal(identity) // it was decoded from JSON
-			identities = append(identities, string(text))
+			identities = append(identities, m.withoutLost(item, list.at))
 		}
 		return identities
 	}
 	was, is := identify(saved), identify(live)
-	count := func(identities []string) int {
-		return len(identities) - len(slices.DeleteFunc(slices.Clone(identities), func(identity string) bool { return identity == was[i] }))
-	}
-	switch {
-	case slices.Equal(was, is):
+	if reflect.DeepEqual(was, is) || !hasKeys && slices.EqualFunc(live, saved, holds) {
 		return savedPosition, ""
-	case count(was) == 1 && count(is) == 1:
-		return strconv.Itoa(slices.Index(is, was[i])), ""
-	case hasKeys && count(is) == 0:
-		return "", goneSince
 	}
-	return "", listChanged
+
+	found := positions(is, func(item any) bool { return holds(item, was[i]) })
+	switch {
+	case hasKeys && len(found) == 0:
+		return "", goneSince
+	case len(found) != 1 || len(keysOf(was[i])) == 0 && typeOf(was[i]) == "object":
+		return "", listChanged
+	case len(positions(was, func(item any) bool { return holds(is[found[0]], item) })) > 1:
+		return "", listChanged
+	}
+	return strconv.Itoa(found[0]), ""
+}
+
+func positions(items []any, matches func(any) bool) (found []int) {
+	for i, item := range items {
+		if matches(item) {
+			found = append(found, i)
+		}
+	}
+	return found
+}
+
+// holds reports whether a value is another, or that with more fields.
+func holds(value, part any) bool {
+	switch part := part.(type) {
+	case harm.Object:
+		fields, isObject := value.(harm.Object)
+		return isObject && !slices.ContainsFunc(keysOf(part), func(key string) bool { return !holds(fields[key], part[key]) })
+	case []any:
+		items, isList := value.([]any)
+		return isList && slices.EqualFunc(items, part, holds)
+	}
+	return value == part
 }
 
 // withoutLost returns an item of the list at a location, less the places at which any of its items lost a value.
 func (m merger) withoutLost(item any, list backup.Location) any {
 	item = runtime.DeepCopyJSONValue(item)
-	for _, location := range m.lost {
+	for _, location := range m.allLost {
 		if list.Covers(location) && len(location) > len(list)+1 {
 			remove(item, location[len(list)+1:])
 		}

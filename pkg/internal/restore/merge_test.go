@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/backup"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
@@ -44,6 +45,10 @@ func TestOnlyLostValuesArePutBack(t *testing.T) {
 			"ports: [{name: b, size: 2, colour: blue}, {name: a, size: 1, colour: red}]", []verdict{putBack, putBack}},
 		"an item without a key was edited": {plain, saved, both, "ports: [{name: a, size: 7}, {name: b, size: 2}]",
 			"ports: [{name: a, size: 7}, {name: b, size: 2, colour: blue}]", []verdict{listChanged, putBack}},
+		"an item without a key gained a field": {plain, "ports: [{name: a, colour: red}]", "spec.ports.0.colour", "ports: [{name: b}, {name: a, size: 1}]",
+			"ports: [{name: b}, {name: a, size: 1, colour: red}]", []verdict{putBack}},
+		"and a new one looks as it did": {plain, "ports: [{name: a, colour: red}]", "spec.ports.0.colour", "ports: [{name: a, size: 1}, {name: a}]",
+			"", []verdict{listChanged}},
 		"items that look alike go by position in an unchanged list": {
 			plain, twins, both, "ports: [{name: a}, {name: a}]", twins, []verdict{putBack, putBack}},
 		"one of two items that look alike was removed": {plain, twins, both, "ports: [{name: a}]", "", []verdict{listChanged, listChanged}},
@@ -61,7 +66,7 @@ func TestOnlyLostValuesArePutBack(t *testing.T) {
 				lost = append(lost, strings.Split(location, "."))
 			}
 			live := object(test.live)
-			assert.Equal(t, test.verdicts, newMerger(object(test.saved), lost, schema).into(live))
+			assert.Equal(t, test.verdicts, newMerger(&form{Unstructured: &unstructured.Unstructured{Object: object(test.saved)}, lost: lost}, schema).into(live))
 			assert.Equal(t, object(cmp.Or(test.want, test.live)), live)
 		})
 	}

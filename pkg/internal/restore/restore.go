@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -20,6 +21,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
+	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
 )
@@ -86,7 +88,14 @@ func Run(ctx context.Context, clients *kube.Clients, backups []backup.Opened, op
 		report.Backups = append(report.Backups, j.outcome)
 		report.OK = report.OK && j.outcome.Error == "" && len(j.outcome.Failed) == 0
 	}
+	if len(options.Fields) > 0 && report.OK && !slices.ContainsFunc(jobs, (*job).hasLostValues) {
+		return nil, fmt.Errorf("--field: the backup has no lost value at %s", prose.Few(options.Fields))
+	}
 	return report, context.Cause(ctx)
+}
+
+func (j *job) hasLostValues() bool {
+	return slices.ContainsFunc(j.forms, func(f *form) bool { return len(f.lost) > 0 })
 }
 
 // job is the work on one backup.
@@ -107,7 +116,8 @@ type job struct {
 // form is one object at one version, as it was saved.
 type form struct {
 	*unstructured.Unstructured
-	lost []backup.Location
+	// lost are the locations to restore. With --field, allLost has more.
+	lost, allLost []backup.Location
 }
 
 func (f *form) name() cache.ObjectName { return cache.MetaObjectToName(f) }
@@ -127,6 +137,7 @@ func newJob(ctx context.Context, clients *kube.Clients, opened backup.Opened, op
 		saved := &form{Unstructured: object}
 		if j.loss != nil {
 			saved.lost = j.loss.Values[backup.Key(object.Object)]
+			saved.allLost = saved.lost
 		}
 		j.forms = append(j.forms, saved)
 		names.Insert(saved.name())
@@ -139,6 +150,16 @@ func newJob(ctx context.Context, clients *kube.Clients, opened backup.Opened, op
 		return nil, err
 	}
 	j.outcome.CRD, j.outcome.Objects = j.stored.Name, len(names)
+	if j.loss != nil {
+		missing := sets.KeySet(j.loss.Values)
+		for _, saved := range j.forms {
+			missing.Delete(backup.Key(saved.Object))
+		}
+		for _, key := range sets.List(missing) {
+			_, name, _ := strings.Cut(key, " ")
+			j.outcome.Failed = append(j.outcome.Failed, Problem{Object: name, Reason: "it was saved, but the backup no longer holds it"})
+		}
+	}
 	return j, nil
 }
 

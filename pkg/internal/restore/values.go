@@ -84,7 +84,7 @@ func (j *job) write(ctx context.Context, version string, forms []*form, failed f
 	done := 0
 	for _, f := range forms {
 		group.Go(func() error {
-			verdicts, isHarmed, err := j.writeOne(ctx, kind, versions, f, newMerger(f.Object, f.lost, schema))
+			verdicts, isHarmed, err := j.writeOne(ctx, kind, versions, f, newMerger(f, schema))
 			j.mutex.Lock()
 			defer j.mutex.Unlock()
 			switch {

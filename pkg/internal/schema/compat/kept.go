@@ -60,7 +60,10 @@ func (o Options) Restore(beyond, live *Spec) (restored *Spec, lost []Finding) {
 	// Where versions differ, a write that nothing converts prunes values.
 	needsWebhook := lostVersion || slices.ContainsFunc(live.Versions, func(v Version) bool { return !Equal(v.Schema, live.Versions[0].Schema) })
 	o.KeepsTypes = true
-	o.Holds = func(f Finding) bool { return f.Kind != StorageChanged && (f.Kind != ConversionChanged || needsWebhook) }
+	isWanted := o.Holds
+	o.Holds = func(f Finding) bool {
+		return f.Kind != StorageChanged && (f.Kind != ConversionChanged || needsWebhook) && (isWanted == nil || isWanted(f))
+	}
 	comparison := o.compare(beyond, live)
 	if len(comparison.Findings) == 0 {
 		return live, nil
