@@ -1,9 +1,11 @@
 package upstream
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
@@ -18,7 +20,16 @@ func TestProjectsGoToTheirNewestReleaseAndBack(t *testing.T) {
 			samples := h.StoreSamples(h.Releases[0])
 			h.Printed(world.AnyCode, "apply", "-f", h.Newest())
 
-			for _, crd := range h.Printed(world.AnyCode, "apply", "-f", h.Oldest(), "--rollback") {
+			rollback := []string{"apply", "-f", h.Oldest(), "--rollback"}
+			printed := h.Printed(world.AnyCode, rollback...)
+			if h.Project == "source-controller" {
+				// Its v1beta1 comes back without a field that a sample uses, and a write through it would prune that.
+				const held, finding = "helmrepositories.source.toolkit.fluxcd.io", "FieldRemoved:spec.type"
+				i := slices.IndexFunc(printed, func(crd world.PrintedCRD) bool { return crd.Name == held })
+				require.Equal(t, []string{finding}, printed[i].AcceptLines())
+				printed = h.Printed(0, append(rollback, "--accept", held+"="+finding)...)
+			}
+			for _, crd := range printed {
 				assert.Equal(t, "Current", crd.State, "%s: %s", crd.Name, crd.Message)
 			}
 			h.RequireIntact(samples, "after the rollback")
