@@ -39,6 +39,9 @@ spec:
       name: Suspended
       priority: 1
       type: boolean
+    - jsonPath: .status.lastServedTime
+      name: Last Served
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -613,6 +616,12 @@ spec:
                 description: FromPolicyFile is true if that manager replaces the spec
                   from its --policy-file at each start.
                 type: boolean
+              lastServedTime:
+                description: |-
+                  LastServedTime is when a manager last took the policy up, or changed this status. It stands
+                  still while nothing changes. "crd-manager status" tells whether the manager is alive.
+                format: date-time
+                type: string
               leaderElection:
                 description: LeaderElection is true if that manager holds a lease,
                   by which others can tell that it is gone.

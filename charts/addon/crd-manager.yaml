@@ -2,6 +2,19 @@
 # file to /var/lib/rancher/k3s/server/manifests/ or /var/lib/rancher/rke2/server/manifests/.
 # Generated from the chart by scripts/addon.sh.
 ---
+# The backups outlast the manager.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: crd-manager-backups
+  labels:
+    objectset.rio.cattle.io/prune: "false"
+    pod-security.kubernetes.io/enforce: restricted
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -11,34 +24,6 @@ metadata:
     app.kubernetes.io/name: crd-manager
     app.kubernetes.io/instance: "crd-manager"
     app.kubernetes.io/component: manager
----
-# The manager applies the policy: a chart cannot, on a cluster that does not know the kind yet.
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: crd-manager-policy
-  namespace: "kube-system"
-  labels:
-    app.kubernetes.io/name: crd-manager
-    app.kubernetes.io/instance: "crd-manager"
-    app.kubernetes.io/component: manager
-data:
-  policy.yaml: |
-    apiVersion: crdmanager.cattle.io/v1alpha1
-    kind: CRDPolicy
-    metadata:
-      annotations:
-        crdmanager.cattle.io/revision: 8d747a63f7b1
-      name: default
-    spec:
-      manager: default
-      rules:
-      - adopt: IfUnclaimed
-        name: '*.helm.cattle.io'
-      sources:
-      - embedded: prometheus-federator
-      - embedded: helm-controller
-      suspend: false
 ---
 # For the operators that gate on a policy.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -52,6 +37,16 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list]
+---
+# To inspect and migrate the objects of the CRDs that the manager keeps current.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: crd-manager.kube-system-kinds
+rules:
+  - apiGroups: ["helm.cattle.io"]
+    resources: ["helmreleases","helmreleases/status","projecthelmcharts","projecthelmcharts/status"]
+    verbs: ["get","list","watch","update"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -67,7 +62,7 @@ rules:
     verbs: [update]
   - apiGroups: [crdmanager.cattle.io]
     resources: [crdpolicies]
-    verbs: [get, list, watch, create, update]
+    verbs: [get, list, watch, create, update, patch]
   - apiGroups: [crdmanager.cattle.io]
     resources: [crdpolicies/status]
     verbs: [update]
@@ -87,9 +82,6 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  - apiGroups: ["helm.cattle.io"]
-    resources: ["*"]
-    verbs: [get, list, watch, update]
 ---
 # Kubernetes fills in the rules.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -100,6 +92,14 @@ aggregationRule:
   clusterRoleSelectors:
     - matchLabels:
         crdmanager.cattle.io/aggregate-to: "default"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: crd-manager.kube-system-kinds
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: crd-manager.kube-system-kinds}
+subjects:
+  - {kind: ServiceAccount, name: crd-manager, namespace: "kube-system"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -116,6 +116,17 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: crd-manager.kube-system-objects}
 subjects:
   - {kind: ServiceAccount, name: crd-manager, namespace: "kube-system"}
+---
+# The manager cannot read its backups back.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: crd-manager.kube-system-backup
+  namespace: "crd-manager-backups"
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -137,10 +148,15 @@ rules:
     resources: [leases]
     resourceNames: [crd-manager-default]
     verbs: [update]
-  # For backups, which the manager cannot read back.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: crd-manager.kube-system-backup
+  namespace: "crd-manager-backups"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: crd-manager.kube-system-backup}
+subjects:
+  - {kind: ServiceAccount, name: crd-manager, namespace: "kube-system"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -195,7 +211,24 @@ spec:
         app.kubernetes.io/instance: crd-manager
         app.kubernetes.io/name: crd-manager
       annotations:
-        checksum/policy: c8a8d7c45ad862ce43943df94bb8d19370a590c33537c5668256ea07a7a9f9ef
+        # The manager applies the policy: a chart cannot, on a cluster that does not know the kind yet. It is
+        # part of the pod, so that one which starts again after a failed upgrade still has its own.
+        crdmanager.cattle.io/policy-file: |
+          apiVersion: crdmanager.cattle.io/v1alpha1
+          kind: CRDPolicy
+          metadata:
+            annotations:
+              crdmanager.cattle.io/revision: 8d747a63f7b1
+            name: default
+          spec:
+            manager: default
+            rules:
+            - adopt: IfUnclaimed
+              name: '*.helm.cattle.io'
+            sources:
+            - embedded: prometheus-federator
+            - embedded: helm-controller
+            suspend: false
     spec:
       serviceAccountName: crd-manager
       nodeSelector:
@@ -234,6 +267,7 @@ spec:
             - --distribution=auto
             - --suspend=false
             - --remove-after=1h
+            - --backup-namespace=crd-manager-backups
             - --log-level=info
             - --log-format=text
           env:
@@ -248,7 +282,8 @@ spec:
             failureThreshold: 6
           readinessProbe:
             httpGet: {path: /readyz, port: http}
-            periodSeconds: 3
+            periodSeconds: 1
+            failureThreshold: 9
             timeoutSeconds: 3
           resources:
             limits:
@@ -260,8 +295,10 @@ spec:
             - {name: policy, mountPath: /etc/crd-manager, readOnly: true}
       volumes:
         - name: policy
-          configMap:
-            name: crd-manager-policy
+          downwardAPI:
+            items:
+              - path: policy.yaml
+                fieldRef: {fieldPath: "metadata.annotations['crdmanager.cattle.io/policy-file']"}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

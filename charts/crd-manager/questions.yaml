@@ -40,7 +40,7 @@ questions:
     group: Protection
   - variable: backup.enabled
     label: Backups
-    description: Before an accepted loss, save the harmed objects in Secrets in this namespace.
+    description: Before an accepted loss, save the harmed objects in Secrets.
     type: boolean
     default: true
     group: Protection

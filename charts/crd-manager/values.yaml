@@ -2,6 +2,8 @@ global:
   cattle:
     # Rancher sets this to put a private registry in front of every image.
     systemDefaultRegistry: ""
+  # The same, as rke2 passes it.
+  # systemDefaultRegistry: ""
   # Used beside imagePullSecrets, as names or as {name}.
   # imagePullSecrets: []
 
@@ -50,13 +52,16 @@ parentCRDs:
 # For a parent chart: objects of its own kinds, which Helm cannot create before their CRDs. The files
 # are templates. The wait hook applies them once the CRDs are usable, and never deletes one.
 parentObjects:
-  # For example files/objects/*.yaml. Their API groups have to be in rbac.objectGroups.
+  # For example files/objects/*.yaml.
   glob: ""
 
 rbac:
-  # The API groups whose objects the manager may read and rewrite. An update that needs to do so
-  # in any other group stays Blocked.
-  objectGroups: [helm.cattle.io]
+  # The manager may read and rewrite the objects of each CRD that it keeps current, if the chart can see
+  # its file. Name the CRDs of other sources here, or an update that has to read their objects stays
+  # Blocked. "crd-manager rbac" prints the list.
+  objects: []
+  # The same for whole API groups.
+  objectGroups: []
   # Also give the manager the rules of each ClusterRole that is labelled
   # crdmanager.cattle.io/aggregate-to: the manager's name.
   aggregate: false
@@ -65,6 +70,8 @@ gate:
   # ServiceAccounts that may gate on the policy, as {name, namespace}. The default namespace is
   # the release's.
   serviceAccounts: []
+  # Added to that of the init container, which runs as the user 65532 except on OpenShift.
+  securityContext: {}
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 128Mi}
@@ -91,9 +98,11 @@ webhook:
   caBundle: ""
 
 backup:
-  # Before an accepted loss, save the harmed objects in Secrets in the release's namespace. The
-  # manager may then create Secrets there, and cannot read them back. They stay when the release is uninstalled.
+  # Before an accepted loss, save the harmed objects in Secrets. The manager may then create Secrets in
+  # that one namespace, and cannot read them back. They stay when the release is uninstalled.
   enabled: true
+  # A namespace that exists. The default is the release's, or in the place of kube-system one that the chart creates.
+  namespace: ""
 
 protectHook:
   # Before an upgrade, mark the release's own CRDs, so that Helm leaves those that the chart has dropped.
@@ -118,8 +127,11 @@ removeAfter: 1h
 logLevel: info
 logFormat: text
 
-# With more than one, the others stand by, and a disruption budget keeps one running.
+# With more than one, the others stand by.
 replicas: 1
+disruptionBudget:
+  # Keep one of several replicas running through a drain. With no other node for them, the drain then never ends.
+  enabled: false
 # Memory is about 60 MiB, and grows with the size of the sources.
 resources:
   requests: {cpu: 20m, memory: 64Mi}
@@ -130,6 +142,10 @@ affinity: {}
 priorityClassName: ""
 podAnnotations: {}
 podLabels: {}
+# For the manager's container, as in a pod: HTTPS_PROXY and NO_PROXY, say, or SSL_CERT_DIR with a volume.
+env: []
+extraVolumes: []
+extraVolumeMounts: []
 
 serviceMonitor:
   enabled: false

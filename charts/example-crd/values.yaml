@@ -6,8 +6,6 @@ crd-manager:
     rules:
       # An earlier release of this chart installed them, from templates/ or crds/.
       - {name: "*", adopt: Always}
-  rbac:
-    objectGroups: [example.com]
   # Rancher installs the main chart as soon as this one is deployed.
   waitHook:
     enabled: true

@@ -11,8 +11,6 @@ crd-manager:
     rules:
       # An earlier release of this chart installed them, from templates/ or crds/.
       - {name: "*", adopt: Always}
-  rbac:
-    objectGroups: [example.com]
   gate:
     serviceAccounts:
       - name: example-operator

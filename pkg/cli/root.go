@@ -65,6 +65,6 @@ func newRoot(bundles map[string]fs.FS) *cobra.Command {
 	})
 	root.AddCommand(newRun(global), newWait(global), newStatus(global), newPlan(global), newApply(global),
 		newDiff(), newAudit(global), newMigrate(global), newBackups(global), newRestore(global),
-		newProtect(global), newRelease(global), newVersion())
+		newProtect(global), newRelease(global), newUnfence(global), newRBAC(global), newVersion())
 	return root
 }

@@ -77,6 +77,7 @@ Each flag can also be set by a variable, such as CRD_MANAGER_POLICY_FILE for --p
 	removeAfterVar(flags, &options.RemoveAfter, plan.DefaultRemoveAfter)
 	flags.BoolVar(&options.Suspend, "suspend", false, "keep reporting, but write to no policy's CRDs")
 	flags.BoolVar(&options.Backup, "backup", true, "save the objects that an accepted change harms, in Secrets of the manager's namespace")
+	flags.StringVar(&options.BackupNamespace, "backup-namespace", "", "another namespace for those Secrets")
 	flags.BoolVar(&noBackup, "no-backup", false, "take an accepted loss without saving the harmed objects, and even if they may not be read")
 	flags.StringVar(&options.Listen, "listen", ":8080", "address of /healthz, /readyz, /policies/{name} and /metrics")
 	flags.StringVar(&options.WebhookListen, "webhook-listen", "", "address of /mutate, the webhook of protect: Schema (default: none)")

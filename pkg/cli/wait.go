@@ -10,6 +10,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -33,6 +36,7 @@ type waitFlags struct {
 	terminationLog   string
 	failFast         bool
 	thenApply        []string
+	pod              string
 }
 
 func newWait(global *globalFlags) *cobra.Command {
@@ -65,6 +69,7 @@ Exits 0 when all is ready, 1 when the time is up, and 2 if there was no way to f
 	flags.DurationVar(&f.timeout, "timeout", 0, "give up after this long; 0s checks once (default: wait for ever)")
 	flags.BoolVar(&f.failFast, "fail-fast", false, "give up once a policy says that a CRD needs a person")
 	flags.StringArrayVar(&f.thenApply, "then-apply", nil, "file or folder of objects to apply when all is ready, by default in --namespace (repeatable)")
+	flags.StringVar(&f.pod, "pod", "", "NAMESPACE/NAME/UID of the pod that gets an Event with the cause of a long wait")
 	flags.StringVar(&f.terminationLog, "termination-log", "/dev/termination-log", "file that gets the reason for a failure, if it exists")
 	return cmd
 }
@@ -113,6 +118,10 @@ func (f *waitFlags) waitFor(cmd *cobra.Command, g *gate.Gate, clients *kube.Clie
 	for i := 0; f.failFast && i < len(f.policies); i++ {
 		go func() { giveUp(oneshot.AwaitStuck(ctx, clients, f.policies[i], f.revision)) }()
 	}
+	if pod := strings.Split(f.pod, "/"); f.pod != "" {
+		reference := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod[0], Name: pod[1], UID: types.UID(pod[2])}
+		go oneshot.TellPod(ctx, clients, reference, g.Check)
+	}
 	logrus.Infof("Waiting for %s", prose.Clip(g.String(), terminationLogLimit))
 	switch {
 	case !cmd.Flags().Changed("timeout"):
@@ -142,6 +151,8 @@ func (f *waitFlags) requirements(cmd *cobra.Command, global *globalFlags, crds [
 		return nil, errors.New("--revision needs --policy")
 	case f.failFast && len(f.policies) == 0:
 		return nil, errors.New("--fail-fast needs --policy")
+	case f.pod != "" && strings.Count(f.pod, "/") != 2:
+		return nil, fmt.Errorf("--pod %q: write NAMESPACE/NAME/UID", f.pod)
 	case f.timeout < 0:
 		return nil, errors.New("--timeout cannot be negative")
 	}

@@ -50,8 +50,12 @@ the CRD files of the "parent" by path. A subchart cannot see those, so the paren
 {{- $chart := .chart -}}
 {{- $values := .chart.Values -}}
 {{- $webhookPort := include "crd-manager.webhookPort" $chart -}}
+{{- if eq $webhookPort "8080" }}{{ fail "crd-manager: webhook.port: 8080 is the manager's HTTP port" }}{{ end -}}
+{{- include "crd-manager.findKinds" . -}}
 {{- $stamp := dict "crdmanager.cattle.io/revision" .revision -}}
 {{- $policy := dict "apiVersion" "crdmanager.cattle.io/v1alpha1" "kind" "CRDPolicy" "metadata" (dict "name" .spec.manager "annotations" $stamp) "spec" .spec | toYaml -}}
+{{- if gt (len $policy) 250000 }}{{ fail "crd-manager: the policy is past the 250 kB that fit a pod's annotations; move part of it to a CRDPolicy of your own" }}{{ end -}}
+{{- include "crd-manager.kindsRole" . }}
 {{- range $name, $source := .sources }}
 ---
 apiVersion: v1
@@ -73,15 +77,6 @@ data:
 {{- end }}
 {{- end }}
 ---
-# The manager applies the policy: a chart cannot, on a cluster that does not know the kind yet.
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  {{- include "crd-manager.metadata" (list $chart "-policy") | nindent 2 }}
-data:
-  policy.yaml: |
-    {{- $policy | nindent 4 }}
----
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -96,7 +91,9 @@ spec:
       labels:
         {{- merge (include "crd-manager.selector" $chart | fromYaml) $values.podLabels | toYaml | nindent 8 }}
       annotations:
-        {{- merge (dict "checksum/policy" (sha256sum $policy)) $values.podAnnotations | toYaml | nindent 8 }}
+        # The manager applies the policy: a chart cannot, on a cluster that does not know the kind yet. It is
+        # part of the pod, so that one which starts again after a failed upgrade still has its own.
+        {{- merge (dict "crdmanager.cattle.io/policy-file" (print $policy "\n")) $values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "crd-manager.fullname" $chart }}
       {{- include "crd-manager.scheduling" $chart | nindent 6 }}
@@ -127,6 +124,8 @@ spec:
             - --remove-after={{ $values.removeAfter | default "1h" }}
             {{- if not (include "crd-manager.backup" $chart) }}
             - --no-backup
+            {{- else if ne (include "crd-manager.backupNamespace" $chart) $chart.Release.Namespace }}
+            - --backup-namespace={{ include "crd-manager.backupNamespace" $chart }}
             {{- end }}
             {{- range (include "crd-manager.remote" $chart | fromJson).allow }}
             - {{ printf "--allow-source=%s" . | replace "$" "$$" | replace "," "%2C" | quote }}
@@ -141,6 +140,9 @@ spec:
             - name: GOMEMLIMIT
               valueFrom:
                 resourceFieldRef: {resource: limits.memory, divisor: "1"}
+            {{- with $values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 8080}
             {{- with $webhookPort }}
@@ -152,7 +154,8 @@ spec:
             failureThreshold: 6
           readinessProbe:
             httpGet: {path: /readyz, port: http}
-            periodSeconds: 3
+            periodSeconds: 1
+            failureThreshold: 9
             timeoutSeconds: 3
           resources:
             {{- toYaml $values.resources | nindent 12 }}
@@ -161,6 +164,9 @@ spec:
             {{- if $webhookPort }}
             - {name: webhook, mountPath: /var/run/crd-manager/webhook, readOnly: true}
             {{- end }}
+            {{- with $values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         {{- if $webhookPort }}
         - name: webhook
@@ -168,8 +174,14 @@ spec:
           secret: {secretName: {{ include "crd-manager.webhookSecret" $chart | quote }}, optional: true}
         {{- end }}
         - name: policy
-          configMap:
-            name: {{ include "crd-manager.fullname" $chart }}-policy
+          downwardAPI:
+            items:
+              - path: policy.yaml
+                fieldRef: {fieldPath: "metadata.annotations['crdmanager.cattle.io/policy-file']"}
+        {{- with $values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
 {{- include "crd-manager.handOver" . }}
 {{- include "crd-manager.waitHook" . }}
+{{- include "crd-manager.uninstallHooks" . }}
 {{- end -}}

@@ -43,7 +43,7 @@ labels:
 {{- end -}}
 
 {{- define "crd-manager.image" -}}
-{{- $registry := dig "cattle" "systemDefaultRegistry" "" (.Values.global | default dict) -}}
+{{- $registry := ((.Values.global).cattle).systemDefaultRegistry | default (.Values.global).systemDefaultRegistry -}}
 {{- $repository := .Values.image.repository -}}
 {{- /* The registry takes the place of a host in the repository. */ -}}
 {{- with $registry }}{{ $repository = printf "%s/%s" (trimSuffix "/" .) (regexReplaceAll "^(localhost|[^/]*[.:][^/]*)/" (trimPrefix (printf "%s/" (trimSuffix "/" .)) $repository) "") }}{{ end -}}
@@ -53,6 +53,17 @@ labels:
 {{/* Empty if backups are off. After "helm upgrade --reuse-values" the value may be missing. */}}
 {{- define "crd-manager.backup" -}}
 {{- if dig "enabled" true (.Values.backup | default dict) }}true{{ end -}}
+{{- end -}}
+
+{{/* In kube-system a Secret can be a bootstrap token, so backups get a namespace of their own there. */}}
+{{- define "crd-manager.backupNamespace" -}}
+{{- $default := ternary (printf "%s-backups" (include "crd-manager.fullname" .)) .Release.Namespace (eq .Release.Namespace "kube-system") -}}
+{{- (.Values.backup).namespace | default $default -}}
+{{- end -}}
+
+{{/* Empty under "helm template", Argo CD and a client-side dry run, where every lookup finds nothing. */}}
+{{- define "crd-manager.seesCluster" -}}
+{{- if lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "system:discovery" }}true{{ end -}}
 {{- end -}}
 
 {{/* A JSON object with "allow", the address prefixes that the manager may fetch, and the "secrets" that it may read. */}}

@@ -41,11 +41,20 @@ For a parent chart. Each takes the parent's own context.
 {{- $in := dict "parent" . -}}
 {{- include "crd-manager.fromParent" $in -}}
 - name: wait-for-crds
-  {{- include "crd-manager.container" $in.chart | nindent 2 }}
+  {{- $container := include "crd-manager.container" $in.chart | fromYaml }}
+  {{- /* The operator's pod may name the user root. OpenShift refuses any user but the one that it picks. */}}
+  {{- if not (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}{{ $_ := set $container.securityContext "runAsUser" 65532 }}{{ end }}
+  {{- range $key, $value := $in.chart.Values.gate.securityContext }}{{ $_ := set $container.securityContext $key $value }}{{ end }}
+  {{- toYaml $container | nindent 2 }}
+  env:
+    - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+    - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+    - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
   args:
     - wait
     - --policy={{ include "crd-manager.policyName" . }}
     - --revision={{ include "crd-manager.revision" . }}
+    - --pod=$(POD_NAMESPACE)/$(POD_NAME)/$(POD_UID)
   resources:
     {{- toYaml $in.chart.Values.gate.resources | nindent 4 }}
 {{- end -}}

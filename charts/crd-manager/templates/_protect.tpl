@@ -1,11 +1,3 @@
-{{- define "crd-manager.hookAnnotations" -}}
-annotations:
-  # A rollback may lead to a revision whose upgrade failed before the hook had run.
-  helm.sh/hook: pre-upgrade,pre-rollback
-  helm.sh/hook-weight: {{ quote . }}
-  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-{{- end }}
-
 {{/* Empty unless this upgrade brings the release's first manager. Takes this chart's own context. */}}
 {{- define "crd-manager.isHandOver" -}}
 {{- if and .Release.IsUpgrade (not (lookup "apps/v1" "Deployment" .Release.Namespace (include "crd-manager.fullname" .))) }}true{{ end -}}
@@ -42,60 +34,12 @@ A real upgrade can always look the cluster up.
 {{- end -}}
 {{- end -}}
 
-{{/*
-A Job that runs "crd-manager protect". It brings its own account, since it may run in the upgrade that
-first adds this chart. Takes a dict of "chart", "suffix", "args", and the CRDs that it "only" may touch.
-*/}}
+{{/* A Job that runs "crd-manager protect". Takes a dict of "chart", "suffix", "args", and the CRDs that it "only" may touch. */}}
 {{- define "crd-manager.protectHook" -}}
-{{- $name := print (include "crd-manager.fullname" .chart) .suffix }}
-{{- $clusterName := print (include "crd-manager.clusterName" .chart) .suffix }}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "crd-manager.metadata" (list .chart .suffix) | nindent 2 }}
-  {{- include "crd-manager.hookAnnotations" "-20" | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ $clusterName }}
-  {{- include "crd-manager.hookAnnotations" "-20" | nindent 2 }}
-rules:
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    {{- with .only }}
-    resourceNames: {{ toJson . }}
-    verbs: [get, patch]
-    {{- else }}
-    verbs: [get, list, patch]
-    {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $clusterName }}
-  {{- include "crd-manager.hookAnnotations" "-15" | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterName }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .chart.Release.Namespace }}}
----
-apiVersion: batch/v1
-kind: Job
-metadata:
-  {{- include "crd-manager.metadata" (list .chart .suffix) | nindent 2 }}
-  {{- include "crd-manager.hookAnnotations" "-10" | nindent 2 }}
-spec:
-  backoffLimit: 3
-  template:
-    spec:
-      restartPolicy: Never
-      serviceAccountName: {{ $name }}
-      {{- include "crd-manager.scheduling" .chart | nindent 6 }}
-      containers:
-        - name: protect
-          {{- include "crd-manager.container" .chart | nindent 10 }}
-          args: {{ concat (list "protect" "--ignore-missing") .args | toJson }}
-          resources:
-            {{- toYaml .chart.Values.gate.resources | nindent 12 }}
+{{- /* A rollback may lead to a revision whose upgrade failed before the hook had run. Argo CD renders each
+sync as an install, and would run a pre-upgrade hook before all of them. */ -}}
+{{- $events := ternary "pre-upgrade,pre-rollback" "pre-rollback" .chart.Release.IsUpgrade -}}
+{{- $verbs := ternary (list "get" "list" "patch") (list "get" "patch") (empty .only) -}}
+{{- $args := concat (list "protect" "--ignore-missing") .args -}}
+{{- include "crd-manager.hookJob" (merge (dict "events" $events "verbs" $verbs "args" $args) (omit . "args")) -}}
 {{- end -}}

@@ -17,6 +17,10 @@ metadata:
   name: {{ $clusterName }}-wait
 rules:
   {{- include "crd-manager.gateRules" $chart | nindent 2 }}
+  {{- if .objects }}
+  {{- $names := concat (keys .kinds) ($chart.Values.rbac.objects | default list) }}
+  {{- include "crd-manager.objectRules" (dict "names" $names "verbs" (list "create" "patch") "suffixes" (list "")) | trim | nindent 2 }}
+  {{- end }}
   {{- if and .objects $chart.Values.rbac.objectGroups }}
   - apiGroups: {{ toJson $chart.Values.rbac.objectGroups }}
     resources: ["*"]
@@ -93,13 +97,17 @@ spec:
 {{/* Fails if the hook may not write one of the objects, or if this upgrade would delete one. */}}
 {{- define "crd-manager.checkObjects" -}}
 {{- $chart := .chart -}}
+{{- /* The chart cannot tell the kinds of rbac.objects, so their groups have to do. */ -}}
+{{- $allowed := $chart.Values.rbac.objectGroups | default list -}}
+{{- range $chart.Values.rbac.objects }}{{ $allowed = append $allowed (splitn "." 2 .)._1 }}{{ end -}}
+{{- range $name, $kind := .kinds }}{{ $allowed = append $allowed (printf "%s/%s" (splitn "." 2 $name)._1 $kind) }}{{ end -}}
 {{- range $path, $text := .objects -}}
   {{- range regexSplit "(?m)^---.*$" $text -1 -}}
     {{- $document := fromYaml . -}}
     {{- range $document.items | default (list $document) -}}
       {{- if and .apiVersion .kind (.metadata).name -}}
-        {{- if not (has (dir .apiVersion) $chart.Values.rbac.objectGroups) -}}
-          {{- fail (printf "crd-manager: %s: the API group of %s %s is not in rbac.objectGroups. Add it, or leave a built-in kind in templates/" $path .kind .metadata.name) -}}
+        {{- if not (or (has (dir .apiVersion) $allowed) (has (printf "%s/%s" (dir .apiVersion) .kind) $allowed)) -}}
+          {{- fail (printf "crd-manager: %s: the chart has no CRD for %s %s. Add that CRD's name to rbac.objects, or leave a built-in kind in templates/" $path .kind .metadata.name) -}}
         {{- end -}}
         {{- /* The file's own version may be new in this upgrade. */ -}}
         {{- $object := . -}}

@@ -26,3 +26,29 @@ subjects:
   - {kind: ServiceAccount, name: {{ quote .name }}, namespace: {{ .namespace | default $.Release.Namespace | quote }}}
   {{- end }}
 {{- end }}
+{{- $local := list }}
+{{- range .Values.gate.serviceAccounts }}
+  {{- if eq (.namespace | default $.Release.Namespace) $.Release.Namespace }}{{ $local = append $local .name }}{{ end }}
+{{- end }}
+{{- with $local }}
+---
+# A gate that stays shut says why, in an Event on its pod.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "crd-manager.metadata" (list $ "-gate") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "crd-manager.metadata" (list $ "-gate") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "crd-manager.fullname" $ }}-gate}
+subjects:
+  {{- range . }}
+  - {kind: ServiceAccount, name: {{ quote . }}, namespace: {{ quote $.Release.Namespace }}}
+  {{- end }}
+{{- end }}

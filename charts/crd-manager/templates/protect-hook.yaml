@@ -7,7 +7,8 @@
   {{- $isNeeded := and (not $live) (not .Chart.IsRoot) }}
   {{- range $live.items }}
     {{- $marks := .metadata.annotations | default dict }}
-    {{- if and (eq (get $marks "meta.helm.sh/release-name") $.Release.Name) (ne (get $marks "helm.sh/resource-policy") "keep") }}{{ $isNeeded = true }}{{ end }}
+    {{- $isOwn := and (eq (get $marks "meta.helm.sh/release-name") $.Release.Name) (eq (get $marks "meta.helm.sh/release-namespace") $.Release.Namespace) }}
+    {{- if and $isOwn (ne (get $marks "helm.sh/resource-policy") "keep") }}{{ $isNeeded = true }}{{ end }}
   {{- end }}
   {{- if $isNeeded }}{{ $args = list (printf "--helm-release=%s/%s" .Release.Namespace .Release.Name) }}{{ end }}
 {{- end }}

@@ -20,7 +20,7 @@ rules:
     verbs: [update]
   - apiGroups: [crdmanager.cattle.io]
     resources: [crdpolicies]
-    verbs: [get, list, watch, create, update]
+    verbs: [get, list, watch, create, update, patch]
   - apiGroups: [crdmanager.cattle.io]
     resources: [crdpolicies/status]
     verbs: [update]
@@ -81,12 +81,6 @@ rules:
     resources: [secrets]
     resourceNames: {{ toJson . }}
     verbs: [get]
-  {{- end }}
-  {{- if include "crd-manager.backup" . }}
-  # For backups, which the manager cannot read back.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [create]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

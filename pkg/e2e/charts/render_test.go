@@ -1,10 +1,18 @@
 package charts
 
 import (
+	"encoding/json"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -12,6 +20,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
+	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
 // offline gives a test a world with files and Helm, and an empty kubeconfig.
@@ -58,7 +67,7 @@ func TestChartWithoutBackups(t *testing.T) {
 	w := offline(t)
 	for value, on := range map[string]bool{"backup.enabled=false": false, "backup=null": true} {
 		rendered := render(w, "--set", value)
-		assert.Equal(t, on, strings.Contains(rendered, "- --backup\n"), value)
+		assert.Equal(t, !on, strings.Contains(rendered, "- --no-backup\n"), value)
 		assert.Equal(t, on, strings.Contains(rendered, "[secrets]"), value)
 	}
 }
@@ -102,4 +111,69 @@ func TestAlerts(t *testing.T) {
 	cases, err := os.ReadFile("testdata/alerts_test.yaml")
 	require.NoError(t, err)
 	w.Exec(w.Kubeconfig, "", promtool, "test", "rules", w.File("alerts_test.yaml", string(cases))).Succeeds(t)
+}
+
+// objectsIn returns the rendered objects of a kind, by name.
+func objectsIn[T any](w *world.World, rendered, kind string) map[string]T {
+	w.T.Helper()
+	all := map[string]T{}
+	require.NoError(w.T, manifest.File{Name: "rendered", Data: []byte(rendered)}.Documents(func(doc manifest.Document) error {
+		if doc.Kind != kind {
+			return nil
+		}
+		var object T
+		err := json.Unmarshal(doc.JSON, &object)
+		all[(&unstructured.Unstructured{Object: doc.Content}).GetName()] = object
+		return err
+	}))
+	return all
+}
+
+func managerPod(w *world.World, flags ...string) corev1.PodTemplateSpec {
+	w.T.Helper()
+	return objectsIn[appsv1.Deployment](w, render(w, flags...), "Deployment")["crd-manager"].Spec.Template
+}
+
+// operatorChart is a copy of the example operator's, with its subchart.
+func operatorChart(w *world.World) string {
+	w.T.Helper()
+	parent := w.CopyFolder(world.ChartPath("example-operator"), "parent")
+	require.NoError(w.T, os.RemoveAll(filepath.Join(parent, "charts")))
+	w.CopyFolder(world.ChartPath("crd-manager"), "parent/charts/crd-manager")
+	return parent
+}
+
+func TestManagerBehindAProxy(t *testing.T) {
+	w := offline(t)
+	pod := managerPod(w, "--values", w.File("values.yaml", `
+global: {systemDefaultRegistry: mirror.example.com}
+env: [{name: HTTPS_PROXY, value: "http://proxy.example.com:3128"}]
+extraVolumes: [{name: ca, configMap: {name: proxy-ca}}]
+extraVolumeMounts: [{name: ca, mountPath: /etc/proxy-ca}]`)).Spec
+	assert.Regexp(t, "^mirror.example.com/crd-manager:", pod.Containers[0].Image)
+	assert.Contains(t, pod.Containers[0].Env, corev1.EnvVar{Name: "HTTPS_PROXY", Value: "http://proxy.example.com:3128"})
+	assert.Contains(t, pod.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "ca", MountPath: "/etc/proxy-ca"})
+	assert.Equal(t, "proxy-ca", pod.Volumes[len(pod.Volumes)-1].ConfigMap.Name)
+}
+
+func TestGateNamesItsUserExceptOnOpenShift(t *testing.T) {
+	w := offline(t)
+	parent := operatorChart(w)
+	userWith := func(flags ...string) *int64 {
+		rendered := w.Helm("helm4", append([]string{"template", parent}, flags...)...).Succeeds(t).Stdout
+		gate := objectsIn[appsv1.Deployment](w, rendered, "Deployment")["example-operator"].Spec.Template.Spec.InitContainers[0]
+		assert.True(t, *gate.SecurityContext.RunAsNonRoot)
+		return gate.SecurityContext.RunAsUser
+	}
+	assert.Equal(t, new(int64(65532)), userWith())
+	assert.Nil(t, userWith("--api-versions=security.openshift.io/v1"))
+	assert.Equal(t, new(int64(7)), userWith("--api-versions=security.openshift.io/v1", "--set=crd-manager.gate.securityContext.runAsUser=7"))
+}
+
+// Argo CD renders every sync as an install, and runs the hooks of installs, upgrades and deletes.
+func TestRenderWithoutAClusterHasNoHookThatArgoCDRuns(t *testing.T) {
+	w := offline(t)
+	rendered := w.Helm("helm3", "template", operatorChart(w), "--set=crd-manager.protectHook.crds={a.example.com}").Succeeds(t).Stdout
+	hooks := regexp.MustCompile(`helm.sh/hook: .*`).FindAllString(rendered, -1)
+	assert.Equal(t, []string{"helm.sh/hook: pre-rollback"}, slices.Compact(hooks))
 }

@@ -35,7 +35,6 @@ func (w *nodeWorld) copyManagerChart(to string) string {
 		values := fixture.Content(w.read(filepath.Join(chart, "values.yaml")))
 		require.NoError(w.T, unstructured.SetNestedField(values, false, "guard", "enabled"))
 		require.NoError(w.T, unstructured.SetNestedSlice(values, []any{}, "policy", "embedded"))
-		require.NoError(w.T, unstructured.SetNestedSlice(values, []any{w.group}, "rbac", "objectGroups"))
 		w.File(to+"/values.yaml", fixture.YAML(values))
 	}
 	return chart

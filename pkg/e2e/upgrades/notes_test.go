@@ -86,7 +86,7 @@ func TestObjectsThatMayNotBeReadAreNotedFromTheStart(t *testing.T) {
 		w.Widget(world.Size), fixture.Simple("gadgets."+readOnly, world.Size))
 
 	for _, note := range w.AwaitNotes(v1alpha1.NoteObjectsForbidden, group, readOnly) {
-		assert.Contains(t, note.Message, "rbac.objectGroups")
+		assert.Contains(t, note.Message, "crd-manager rbac --policy")
 		assert.Contains(t, w.CLI(0, "status", w.Name).Stdout, note.Message)
 	}
 	w.Grant(w.Name, objects(group+", "+readOnly, "get, list, watch, update"))

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -74,11 +75,7 @@ func (h *handler) bootstrap() error {
 // applyPolicies applies the policy files, or else the built-in policy. It retries until the server
 // takes or refuses each.
 func (h *handler) applyPolicies() error {
-	policies := h.Policies
-	if len(policies) == 0 && h.BuiltIn != nil {
-		policies = append(policies, h.BuiltIn)
-	}
-	for _, policy := range policies {
+	for _, policy := range h.ownPolicies() {
 		delay := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Steps: 7}.DelayFunc()
 		err := delay.Until(h.ctx, true, true, func(ctx context.Context) (bool, error) {
 			err := h.applyPolicy(ctx, policy)
@@ -100,10 +97,10 @@ func (h *handler) applyPolicy(ctx context.Context, desired *v1alpha1.CRDPolicy) 
 	spec.Manager = cmp.Or(spec.Manager, h.Name)
 	live, err := h.clients.Policies.Get(ctx, desired.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		_, err = h.clients.Policies.Create(ctx, &v1alpha1.CRDPolicy{
+		return h.createPolicy(ctx, &v1alpha1.CRDPolicy{
+			TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: "CRDPolicy"},
 			ObjectMeta: metav1.ObjectMeta{Name: desired.Name, Labels: desired.Labels, Annotations: desired.Annotations}, Spec: spec,
-		}, metav1.CreateOptions{FieldManager: marks.FieldManager})
-		return err
+		})
 	}
 	if err != nil || desired == h.BuiltIn {
 		return err
@@ -118,5 +115,19 @@ func (h *handler) applyPolicy(ctx context.Context, desired *v1alpha1.CRDPolicy) 
 		return nil
 	}
 	_, err = h.clients.Policies.Update(ctx, updated, metav1.UpdateOptions{FieldManager: marks.FieldManager})
+	return err
+}
+
+// createPolicy uses server-side apply if it may. For the first five seconds of a CRD, the API server
+// holds each plain create for two seconds, and on a first install the operator's CRDs would wait as long.
+func (h *handler) createPolicy(ctx context.Context, policy *v1alpha1.CRDPolicy) error {
+	body, err := json.Marshal(policy)
+	if err != nil {
+		return err
+	}
+	_, err = h.clients.Policies.Patch(ctx, policy.Name, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: marks.FieldManager})
+	if apierrors.IsForbidden(err) {
+		_, err = h.clients.Policies.Create(ctx, policy, metav1.CreateOptions{FieldManager: marks.FieldManager})
+	}
 	return err
 }

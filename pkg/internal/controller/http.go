@@ -12,13 +12,13 @@ import (
 )
 
 // serveHTTP starts the endpoint that every replica has. Nothing in it writes.
-func serveHTTP(listener net.Listener, answers *answers, metrics http.Handler, isReady func() bool) io.Closer {
+func serveHTTP(listener net.Listener, answers *answers, metrics http.Handler, whyNotReady func() string) io.Closer {
 	alive := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", alive)
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, request *http.Request) {
-		if !isReady() {
-			http.Error(w, "the webhook has not read the policies yet", http.StatusServiceUnavailable)
+		if why := whyNotReady(); why != "" {
+			http.Error(w, why, http.StatusServiceUnavailable)
 			return
 		}
 		alive(w, request)

@@ -47,7 +47,9 @@ type Options struct {
 	RemoveAfter time.Duration
 	// Backup saves the objects that an accepted change harms, in Secrets.
 	Backup bool
-	Listen string
+	// BackupNamespace is where those Secrets go. The default is Namespace.
+	BackupNamespace string
+	Listen          string
 	// WebhookListen is empty to serve no webhook.
 	WebhookListen, WebhookCertDir string
 	LeaderElect                   bool
@@ -63,6 +65,7 @@ type manager struct {
 	admission     admissionclient.AdmissionregistrationV1Interface
 	authorization authorizationclient.AuthorizationV1Interface
 	metrics       *metrics.Metrics
+	firstRead     *firstRead
 	// gitVersion is the API server's.
 	gitVersion string
 	// webhook is set once the distribution is known.
@@ -71,7 +74,7 @@ type manager struct {
 
 // Run carries policies out until ctx ends. An error means that it could not start.
 func Run(ctx context.Context, clients *kube.Clients, options Options) error {
-	m := &manager{Options: options, clients: clients, metrics: metrics.New(options.Version)}
+	m := &manager{Options: options, clients: clients, metrics: metrics.New(options.Version), firstRead: newFirstRead()}
 	if err := m.run(ctx); ctx.Err() == nil {
 		return err
 	}
@@ -90,7 +93,7 @@ func (m *manager) run(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	defer serveHTTP(listener, answers, m.metrics.Handler(), m.isReady).Close()
+	defer serveHTTP(listener, answers, m.metrics.Handler(), m.whyNotReady).Close()
 
 	if m.gitVersion, err = m.clients.Contact(ctx); err != nil {
 		return err
@@ -110,15 +113,31 @@ func (m *manager) run(ctx context.Context) (err error) {
 		defer io.Closer(webhook.Server).Close()
 		m.webhook.Store(webhook)
 	}
+	m.readOwnSources(ctx)
 	if m.LeaderElect {
 		return whileLeader(ctx, m.clients.Leases, m.Namespace, m.Name, m.lead)
 	}
 	return m.lead(ctx)
 }
 
-func (m *manager) isReady() bool {
+// whyNotReady is empty once the replica could do its work.
+func (m *manager) whyNotReady() string {
 	webhook := m.webhook.Load()
-	return m.WebhookListen == "" || webhook != nil && webhook.isReady()
+	switch {
+	case !m.firstRead.isDone():
+		return "the sources have not been read yet"
+	case m.WebhookListen != "" && (webhook == nil || !webhook.isReady()):
+		return "the webhook has not read the policies yet"
+	}
+	return ""
+}
+
+// ownPolicies are those of the policy files, or else the built-in one.
+func (m *manager) ownPolicies() []*v1alpha1.CRDPolicy {
+	if len(m.Policies) == 0 && m.BuiltIn != nil {
+		return []*v1alpha1.CRDPolicy{m.BuiltIn}
+	}
+	return m.Policies
 }
 
 // id is what a policy's status.servedBy holds.

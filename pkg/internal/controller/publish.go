@@ -48,7 +48,10 @@ func (p *policy) publish(live *v1alpha1.CRDPolicy) error {
 		ServedBy: p.id(), LeaderElection: p.LeaderElect, Origin: p.originOf(p.name), Distribution: p.Distribution, RemoveAfter: p.RemoveAfter,
 		Revision: own, OtherRevision: other, Guarded: p.guards.inForce(), WebhookProblem: p.webhook.Load().whyNotInForce(), Now: metav1.Now().Rfc3339Copy(),
 	})
-	if !equality.Semantic.DeepEqual(next, live.Status) {
+	next.LastServedTime = live.Status.LastServedTime
+	// The time alone is worth a write only once for each leader: at rest nothing is written.
+	if !equality.Semantic.DeepEqual(next, live.Status) || p.publishedAt.IsZero() {
+		next.LastServedTime = new(metav1.Now())
 		updated := *live
 		updated.Status, updated.ManagedFields = next, nil
 		if _, err := p.clients.Policies.UpdateStatus(p.ctx, &updated, metav1.UpdateOptions{FieldManager: marks.FieldManager}); err != nil {

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,7 +101,7 @@ func (m *manager) runHandler(ctx context.Context) error {
 	}
 	defer h.stop()
 	if m.Backup {
-		reconciler.Backups = backup.NewSecrets(m.core.Secrets(m.Namespace))
+		reconciler.Backups = backup.NewSecrets(m.core.Secrets(cmp.Or(m.BackupNamespace, m.Namespace)))
 	}
 	m.metrics.Leader.Set(1)
 

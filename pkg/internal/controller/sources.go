@@ -48,7 +48,7 @@ func (p *policy) snapshotFor(live *v1alpha1.CRDPolicy) *source.Snapshot {
 	if p.loader != nil {
 		p.loader.stop()
 	}
-	var previous *source.Snapshot
+	previous := p.firstRead.take(p.name)
 	if p.loaded != nil {
 		previous = p.loaded.snapshot
 	}

@@ -31,26 +31,37 @@ func Release(ctx context.Context, clients *kube.Clients, name string) (changed b
 	if err != nil {
 		return false, err
 	}
+	crd, err := clients.Metadata.Resource(kube.CRDResource).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return false, err
+	}
+	for _, policy := range policies {
+		isListed := crd.Labels[v1alpha1.LabelPolicy] == policy.Name && (plan.KnownPolicy{CRDPolicy: &policy}).Manages(name)
+		if isListed || policy.Status.ByName()[name].Owned {
+			return false, ManagedError{policy.Name}
+		}
+	}
+	// A manager that was killed in the middle of an update may have left its fence.
+	if _, err := Unfence(ctx, clients, name); err != nil {
+		return false, err
+	}
+	return editMarks(ctx, clients, name, marks.Release)
+}
+
+// Unfence lifts a CRD's fence, and reports whether it had one. An update that is under way then begins again.
+func Unfence(ctx context.Context, clients *kube.Clients, name string) (wasFenced bool, err error) {
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		crd, err := clients.CRDs.Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
-		for _, policy := range policies {
-			if crd.Labels[v1alpha1.LabelPolicy] == policy.Name && (plan.KnownPolicy{CRDPolicy: &policy}).Manages(name) || policy.Status.ByName()[name].Owned {
-				return ManagedError{policy.Name}
-			}
-		}
-		// A manager that was killed in the middle of an update may have left its fence.
-		if unfence := plan.DecideUnfence(crd); unfence.Action != plan.NoOp {
+		unfence := plan.DecideUnfence(crd)
+		if wasFenced = unfence.Action != plan.NoOp; wasFenced {
 			_, err = clients.CRDs.Update(ctx, unfence.Write, metav1.UpdateOptions{FieldManager: marks.FieldManager})
 		}
 		return err
 	})
-	if err != nil {
-		return false, err
-	}
-	return editMarks(ctx, clients, name, marks.Release)
+	return wasFenced, err
 }
 
 func editMarks(ctx context.Context, clients *kube.Clients, name string, edit func(*metav1.ObjectMeta)) (changed bool, err error) {

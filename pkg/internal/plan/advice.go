@@ -163,10 +163,10 @@ func ObjectAdvice(cause refusal.Cause) string { return objectAdvice[cause] }
 // ToGrantObjects is the step that lets crd-manager read and rewrite the objects of a CRD or a group.
 func (desired Desired) ToGrantObjects(what string) string {
 	step := "Let this account get, list, watch and update " + what
-	if desired.Origin == FromFlags {
+	if desired.Origin == FromFlags || desired.Origin == FromGo {
 		return step + "."
 	}
-	return step + "; with the chart, add the API group to rbac.objectGroups."
+	return step + fmt.Sprintf(`; "crd-manager rbac --policy %s" prints the chart's values for that, or a ClusterRole.`, desired.Policy)
 }
 
 func (desired Desired) adviceOnCRD(observed Observation, cause refusal.Cause) (reason, step string) {

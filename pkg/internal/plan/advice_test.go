@@ -36,7 +36,7 @@ func TestAFailureGivesTheServersReasonAndAStep(t *testing.T) {
 		{"timeout on update", nil, plan.Expand, because(refusal.Transient), "Blocked/RequestFailed", "tried again"},
 		{"admission is down", nil, plan.Expand, because(refusal.AdmissionFailed), "Blocked/RequestFailed", "delete its webhook configuration"},
 		{"conversion is down", nil, plan.Inspect, because(refusal.ConversionFailed), "Blocked/ConversionUnavailable", "Bring back the operator"},
-		{"objects forbidden", nil, plan.Inspect, because(refusal.Forbidden), "Blocked/Forbidden", "rbac.objectGroups"},
+		{"objects forbidden", nil, plan.Inspect, because(refusal.Forbidden), "Blocked/Forbidden", "crd-manager rbac --policy"},
 		{"objects forbidden, on the command line", []given{from(plan.FromFlags)}, plan.Migrate, because(refusal.Forbidden), "Blocked/Forbidden", "update " + widgets + "."},
 		{"storedVersions forbidden", nil, plan.Migrate, trim, "Rejected/Forbidden", "Grant that permission"},
 		{"CRD forbidden", nil, plan.Expand, because(refusal.Forbidden), "Rejected/Forbidden", "Grant that permission"},

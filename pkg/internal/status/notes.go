@@ -20,10 +20,10 @@ func RetiredNotes(crds []string) []v1alpha1.Note {
 }
 
 // ForbiddenNotes tell of API groups whose objects the manager may not read or rewrite.
-func ForbiddenNotes(groups []string) []v1alpha1.Note {
+func ForbiddenNotes(policy string, groups []string) []v1alpha1.Note {
 	return notes(v1alpha1.NoteObjectsForbidden, groups, func(group string) string {
 		return fmt.Sprintf("The manager may not read and rewrite the objects of %s, so an update that removes or tightens anything there will be Blocked. %s",
-			group, plan.Desired{}.ToGrantObjects("them"))
+			group, plan.Desired{Policy: policy}.ToGrantObjects("them"))
 	})
 }
 

@@ -16,6 +16,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name="Distribution",type=string,JSONPath=`.status.distribution`,priority=1
 // +kubebuilder:printcolumn:name="Served By",type=string,JSONPath=`.status.servedBy`,priority=1
 // +kubebuilder:printcolumn:name="Suspended",type=boolean,JSONPath=`.spec.suspend`,priority=1
+// +kubebuilder:printcolumn:name="Last Served",type=date,JSONPath=`.status.lastServedTime`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 
 // CRDPolicy says which CustomResourceDefinitions must be present, where their definitions come

@@ -15,6 +15,11 @@ type CRDPolicyStatus struct {
 	// +optional
 	ServedBy string `json:"servedBy,omitempty"`
 
+	// LastServedTime is when a manager last took the policy up, or changed this status. It stands
+	// still while nothing changes. "crd-manager status" tells whether the manager is alive.
+	// +optional
+	LastServedTime *metav1.Time `json:"lastServedTime,omitempty"`
+
 	// LeaderElection is true if that manager holds a lease, by which others can tell that it is gone.
 	// +optional
 	LeaderElection *bool `json:"leaderElection,omitempty"`
