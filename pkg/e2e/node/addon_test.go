@@ -1,6 +1,7 @@
 package node
 
 import (
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -53,8 +54,21 @@ func TestAddOnBesideTheCRDsOfK3s(t *testing.T) {
 		w.AwaitCondition(policy, v1alpha1.ConditionSynced, true)
 	}
 
+	t.Log("it makes backups, and can make no bootstrap token")
+	addOn.assertManagerMayNot("create secrets", "update helmcharts.helm.cattle.io")
+	w.RunKubectl("", "patch", "crdpolicy/example", "--type=merge",
+		`--patch={"spec": {"rules": [{"name": "widgets.example.com", "removeAfter": "0s", "accept": ["FieldRemoved:spec.size"]}]}}`).Succeeds(t)
+	w.File("widgets.yaml", fixture.YAML(w.At("v2", world.Colour)))
+	configMap = w.RunKubectl("", "create", "configmap", "example-crds", "--namespace=kube-system",
+		"--from-file", next, "--dry-run=client", "--output=yaml").Succeeds(t).Stdout
+	w.RunKubectl(configMap, "replace", "-f", "-").Succeeds(t)
+	w.Eventually(func(c *assert.CollectT) { assert.False(c, w.Has(w.Widgets, "spec.size")) })
+	w.AwaitEntry("example", w.Widgets, v1alpha1.StateCurrent)
+	w.CLI(0, "restore", regexp.MustCompile(`crd-manager-backups +(\S+)`).FindStringSubmatch(w.CLI(0, "backups").Stdout)[1])
+	w.AwaitSpec(w.Widgets, "v2", "a", "size: 1")
+
 	t.Log("disabling it")
-	w.RunKubectl("", "delete", "-f", manifest).Succeeds(t)
+	w.RunKubectl("", "delete", "-f", manifest, "--selector=objectset.rio.cattle.io/prune!=false").Succeeds(t)
 	addOn.awaitNoPods(allPods)
 	for _, name := range world.EmbeddedCRDs {
 		assert.Nil(t, w.CRD(name).DeletionTimestamp)

@@ -45,14 +45,13 @@ func TestChartFromTheReadmesInstallToItsUninstall(t *testing.T) {
 		w.assertManagerMayNot(
 			"delete customresourcedefinitions", "deletecollection customresourcedefinitions", "delete crdpolicies",
 			"delete helmreleases.helm.cattle.io", "get secrets", "list nodes", "get configmaps --namespace=default",
-			"update configmaps", "list deployments",
+			"update configmaps", "list deployments", "update helmcharts.helm.cattle.io", "get helmchartconfigs.helm.cattle.io",
 		)
 
 		t.Log("upgrade, with a bundle whose text has to stay text; then a migration and a repair under the chart's RBAC")
 		const awkward = `colour: {type: string, description: "{{ .Values.x }} <b> \"q\" \\ 'größe' 😀\n---\n# no comment"}`
 		upgrade := func(crd *fixture.CRD, flags ...string) {
-			flags = append(flags, "--set=rbac.objectGroups={helm.cattle.io,example.com}",
-				`--set-json=policy.rules=[{"name": "*.example.com", "removeAfter": "0s"}]`)
+			flags = append(flags, `--set-json=policy.rules=[{"name": "*.example.com", "removeAfter": "0s"}]`)
 			w.deployBundle(world.ChartPath("crd-manager"), crd, flags...)
 			w.AwaitEntry(policy, w.Widgets, v1alpha1.StateCurrent)
 			assert.Equal(t, fixture.Stored(crd).Versions, w.CRD(w.Widgets).Spec.Versions)
@@ -60,7 +59,7 @@ func TestChartFromTheReadmesInstallToItsUninstall(t *testing.T) {
 		w.restrictPods()
 		upgrade(w.At("v1", awkward, world.Size))
 		w.ApplyMany(3)
-		upgrade(w.At("v2", awkward), "--set=replicas=2,networkPolicy.enabled=true")
+		upgrade(w.At("v2", awkward), "--set=replicas=2,disruptionBudget.enabled=true,networkPolicy.enabled=true")
 		w.Overwrite("old-operator", w.At("v2", world.Size))
 		w.AwaitSpec(w.Widgets, "v2", "o-0", "colour: red")
 		w.AwaitEvent(policy, "Repaired")
