@@ -25,13 +25,14 @@ var sections = []struct {
 	{"objects", (*bench).objects}, {"removal", (*bench).removal}, {"audit", (*bench).audit},
 	{"large", (*bench).large}, {"dense", (*bench).dense}, {"sources", (*bench).sources}, {"upgrade", (*bench).upgrade}, {"blocked", (*bench).blocked},
 	{"refused", (*bench).refused}, {"callers", (*bench).callers}, {"gates", (*bench).gates},
-	{"webhook", (*bench).webhook}, {"idle", (*bench).idle}, {"failover", (*bench).failover}, {"start", (*bench).firstStart},
+	{"webhook", (*bench).webhook}, {"idle", (*bench).idle}, {"failover", (*bench).failover}, {"backups", (*bench).backups},
+	{"start", (*bench).firstStart},
 }
 
 func main() {
 	binary := flag.String("binary", "bin/crd-manager", "the crd-manager to measure")
 	rounds := flag.Int("rounds", 5, "how many runs each median is of")
-	only := flag.String("only", "", "run the sections that match: install, scale, memory, objects, removal, audit, large, dense, sources, upgrade, blocked, refused, callers, gates, webhook, idle, failover, start")
+	only := flag.String("only", "", "run the sections that match: install, scale, memory, objects, removal, audit, large, dense, sources, upgrade, blocked, refused, callers, gates, webhook, idle, failover, backups, start")
 	flag.Parse()
 	logrus.SetLevel(logrus.ErrorLevel)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

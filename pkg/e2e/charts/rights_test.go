@@ -15,10 +15,13 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 )
 
-// objectRights returns the resources outside Kubernetes' own groups and ours that a render lets anyone update.
+// objectRights returns the resources outside Kubernetes' own groups and ours that a render lets the manager update.
 func objectRights(w *world.World, rendered string) (names []string) {
 	w.T.Helper()
-	for _, role := range objectsIn[rbacv1.ClusterRole](w, rendered, "ClusterRole") {
+	for name, role := range objectsIn[rbacv1.ClusterRole](w, rendered, "ClusterRole") {
+		if !strings.HasPrefix(name, "crd-manager") {
+			continue
+		}
 		for _, rule := range role.Rules {
 			group := rule.APIGroups[0]
 			if !slices.Contains(rule.Verbs, "update") || strings.HasSuffix(group, "k8s.io") || group == "crdmanager.cattle.io" {

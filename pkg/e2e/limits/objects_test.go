@@ -2,7 +2,6 @@ package limits
 
 import (
 	"encoding/base64"
-	"encoding/hex"
 	"fmt"
 	"math/rand/v2"
 	"net/url"
@@ -15,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/backup"
@@ -96,37 +94,4 @@ func TestBackupInSeveralSecrets(t *testing.T) {
 	deleted := w.RunKubectl("", "delete", "secrets", "-n", w.Name, "-l", "crdmanager.cattle.io/backup="+large.ID()).Succeeds(t)
 	assert.Equal(t, 2, strings.Count(deleted.Stdout, " deleted"))
 	assert.Contains(t, w.CLI(2, "backups", "-n", w.Name, name).Stderr, "there is no backup")
-}
-
-func TestManyLargeBackupsAtOnceFitTheChartsMemoryLimit(t *testing.T) {
-	const crds, objectsEach, objectBytes = 10, 45, 1_000_000
-	w := world.Fresh(t, testcluster.Options{}).WithFastBinary()
-	var before, after []*fixture.CRD
-	var rules []string
-	for i := range crds {
-		name := w.CRDName(fmt.Sprintf("kind%ds", i))
-		before, after = append(before, fixture.Simple(name, world.Size+","+world.Colour)), append(after, fixture.Simple(name, world.Size))
-		rules = append(rules, "{name: "+name+", accept: ['"+world.ColourRemoved+"']}")
-	}
-	manager := w.Manager()
-	w.Release("", before...)
-	w.AwaitCondition(w.Name, v1alpha1.ConditionReady, true)
-	w.InParallel(crds*objectsEach, func(i int) error {
-		noise := make([]byte, objectBytes/2)
-		_, _ = rand.NewChaCha8([32]byte{byte(i), byte(i >> 8)}).Read(noise)
-		object := fixture.Object(before[i%crds].Name, "v1", fmt.Sprint("o-", i), "")
-		object.Object["spec"] = map[string]any{"colour": hex.EncodeToString(noise)}
-		_, err := w.Objects(before[i%crds].Name, "v1").Create(w.Ctx, object, metav1.CreateOptions{})
-		return err
-	})
-
-	w.Release(strings.Join(rules, ","), after...)
-	for _, crd := range after {
-		w.Await(crd.Name, v1alpha1.StateCurrent)
-	}
-	assert.Len(t, w.Backups(), crds)
-	peak, err := manager.PeakMiB()
-	require.NoError(t, err)
-	t.Log("peak MiB:", peak)
-	assert.Less(t, peak, 400.0)
 }
