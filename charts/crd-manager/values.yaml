@@ -83,11 +83,11 @@ webhook:
   # Helm makes the certificate, and keeps it across upgrades, unless one of these two is set.
   certManager:
     enabled: false
-    # The default is a self-signed Issuer of the release's own.
+    # The default is a CA of the release's own.
     issuerRef: {}
   # A Secret with tls.crt and tls.key for the name SERVICE.NAMESPACE.svc.
   secret: ""
-  # That certificate's CA, in PEM. The default is the Secret's ca.crt.
+  # That certificate's CA, in PEM. The default is the Secret's ca.crt, which Argo CD and helm template cannot read.
   caBundle: ""
 
 backup:

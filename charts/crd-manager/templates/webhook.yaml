@@ -9,7 +9,11 @@
 {{- if and $byCertManager $webhook.secret }}
   {{- fail "crd-manager: set webhook.secret or webhook.certManager.enabled, not both" }}
 {{- else if $webhook.secret }}
-  {{- $ca = $webhook.caBundle | default "" | b64enc | default $ca | required (printf "crd-manager: set webhook.caBundle, or give the Secret %s a ca.crt" $secretName) }}
+  {{- $ca = $webhook.caBundle | default "" | b64enc | default $ca }}
+  {{- /* Even an empty list has keys, unless this render cannot look anything up. */}}
+  {{- if and (not $ca) (lookup "v1" "ServiceAccount" .Release.Namespace "") }}
+    {{- fail (printf "crd-manager: set webhook.caBundle, or give the Secret %s a ca.crt" $secretName) }}
+  {{- end }}
 {{- else if $byCertManager }}
 {{- if not $webhook.certManager.issuerRef }}
 apiVersion: cert-manager.io/v1
@@ -19,6 +23,26 @@ metadata:
 spec:
   selfSigned: {}
 ---
+# A self-signed certificate would change the CA at each renewal, a minute before the pods get it.
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  {{- include "crd-manager.metadata" (list . "-webhook-ca") | nindent 2 }}
+spec:
+  isCA: true
+  commonName: crd-manager
+  duration: 87600h0m0s
+  privateKey: {rotationPolicy: Never}
+  secretName: {{ $fullname }}-webhook-ca
+  issuerRef: {name: {{ $fullname }}-webhook}
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  {{- include "crd-manager.metadata" (list . "-webhook-ca") | nindent 2 }}
+spec:
+  ca: {secretName: {{ $fullname }}-webhook-ca}
+---
 {{- end }}
 apiVersion: cert-manager.io/v1
 kind: Certificate
@@ -27,7 +51,7 @@ metadata:
 spec:
   secretName: {{ $secretName }}
   dnsNames: [{{ $host }}]
-  issuerRef: {{ $webhook.certManager.issuerRef | default (dict "name" (printf "%s-webhook" $fullname)) | toJson }}
+  issuerRef: {{ $webhook.certManager.issuerRef | default (dict "name" (printf "%s-webhook-ca" $fullname)) | toJson }}
 {{- else }}
 {{- if not $ca }}
   {{- $authority := genCA "crd-manager" 3650 }}
@@ -43,6 +67,21 @@ type: kubernetes.io/tls
 data:
   {{- toYaml $stored | nindent 2 }}
 {{- end }}
+
+{{- /* The kubelet takes a minute or two to bring a pod its new certificate, so earlier CAs stay trusted for a while. */}}
+{{- $keptUntil := "" }}
+{{- if and $ca (not $byCertManager) (not (and $webhook.secret $webhook.caBundle)) }}
+  {{- $live := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" (include "crd-manager.clusterName" .) }}
+  {{- $trusted := $live.webhooks | default (list dict) | first | dig "clientConfig" "caBundle" "" | b64dec }}
+  {{- $liveUntil := dig "metadata" "annotations" "crdmanager.cattle.io/earlier-cas-until" "0" $live }}
+  {{- if and $trusted (not (contains (b64dec $ca) $trusted)) }}
+    {{- $ca = printf "%s\n%s" (b64dec $ca) $trusted | b64enc }}
+    {{- $keptUntil = now | dateModify "10m" | unixEpoch }}
+  {{- else if and $trusted (lt (now | unixEpoch | int64) (int64 $liveUntil)) }}
+    {{- $ca = b64enc $trusted }}
+    {{- $keptUntil = $liveUntil }}
+  {{- end }}
+{{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -51,6 +90,9 @@ metadata:
   {{- if $byCertManager }}
   annotations:
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $fullname }}-webhook
+  {{- else if $keptUntil }}
+  annotations:
+    crdmanager.cattle.io/earlier-cas-until: {{ quote $keptUntil }}
   {{- end }}
 webhooks:
   {{- range $name := list "schema" "detour" }}
@@ -63,7 +105,8 @@ webhooks:
     sideEffects: NoneOnDryRun
     clientConfig:
       service: {name: {{ $fullname }}, namespace: {{ quote $.Release.Namespace }}, path: /mutate, port: 443}
-      {{- if not $byCertManager }}
+      {{- /* An empty one, from a render without lookups, would erase the one in the cluster. */}}
+      {{- if and $ca (not $byCertManager) }}
       caBundle: {{ $ca }}
       {{- end }}
     rules:

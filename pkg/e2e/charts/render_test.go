@@ -3,6 +3,7 @@ package charts
 import (
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -101,5 +102,8 @@ func TestAlerts(t *testing.T) {
 	w.File("alerts.yaml", fixture.YAML(fixture.Content(rendered)["spec"]))
 	cases, err := os.ReadFile("testdata/alerts_test.yaml")
 	require.NoError(t, err)
+	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rendered, -1) {
+		assert.Regexp(t, alert[1]+`\s+exp_alerts:\s+- exp_labels: .*namespace: ns`, string(cases), "each alert fires with its namespace")
+	}
 	w.Exec(w.Kubeconfig, "", promtool, "test", "rules", w.File("alerts_test.yaml", string(cases))).Succeeds(t)
 }

@@ -3,6 +3,7 @@ package charts
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"syscall"
@@ -15,6 +16,7 @@ import (
 	apiextclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
@@ -311,9 +313,36 @@ func TestChartTakesOtherCertificates(t *testing.T) {
 	upgrade("webhook.certManager.enabled=true").Succeeds(t)
 	assert.Equal(t, get("certificate/crd-manager-webhook", ".spec.secretName"), get("deployment/crd-manager", "..secretName"))
 	assert.Contains(t, get(configuration, ".metadata.annotations"), w.Name+"/crd-manager-webhook")
+	issuer := "issuer/" + get("certificate/crd-manager-webhook", ".spec.issuerRef.name")
+	assert.Equal(t, get("certificate/crd-manager-webhook-ca", ".spec.secretName"), get(issuer, ".spec.ca.secretName"), "renewals keep the CA")
 	assert.Contains(t, upgrade("webhook.secret=own").Stderr, "give the Secret own a ca.crt")
 	w.RunKubectl("", "create", "secret", "generic", "own", "-n", w.Name, "--from-literal", "ca.crt=CA").Succeeds(t)
 	upgrade("webhook.secret=own").Succeeds(t)
 	assert.Equal(t, "Q0E= Q0E=", get(configuration, "..caBundle"))
 	assert.Equal(t, "own", get("deployment/crd-manager", "..secretName"))
+}
+
+func TestStoppedManagerGivesUpItsLeaseAndStillAnswers(t *testing.T) {
+	w, manager := protected(t, world.Size, world.Colour)
+	manager.Signal(syscall.SIGTERM)
+	w.AwaitOutput(manager.Process, "Draining the webhook")
+	leases, err := w.Kube.CoordinationV1().Leases(w.Name).List(w.Ctx, metav1.ListOptions{})
+	require.NoError(t, err)
+	require.Len(t, leases.Items, 1)
+	assert.Empty(t, leases.Items[0].Spec.HolderIdentity)
+	w.Overwrite("old-operator", w.Widget(world.Size))
+	assert.True(t, w.Has(w.Widgets, "spec.colour"))
+
+	t.Log("it still follows the policy")
+	suspend := []byte(`{"spec": {"suspend": true}}`)
+	policies := w.Dynamic.Resource(v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.CRDPolicyResourceName))
+	_, err = policies.Patch(w.Ctx, w.Name, types.MergePatchType, suspend, metav1.PatchOptions{})
+	require.NoError(t, err)
+	w.Eventually(func(c *assert.CollectT) {
+		w.Overwrite("old-operator", w.Widget(world.Size))
+		assert.False(c, w.Has(w.Widgets, "spec.colour"))
+	})
+	status, _ := w.HTTPGet(manager.Process, "/healthz")
+	assert.Equal(t, http.StatusOK, status, "the write got through before the manager ended")
+	assert.Zero(t, manager.Wait())
 }

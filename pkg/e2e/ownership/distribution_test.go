@@ -5,10 +5,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
+	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 )
 
 func TestDistributionsCRDsGetNoWrite(t *testing.T) {
@@ -78,4 +80,40 @@ func TestDistributionThatDetectionMisses(t *testing.T) {
 	}
 	w.AwaitEntry("default", world.HelmReleases, v1alpha1.StateCurrent)
 	assert.Empty(t, w.Writes(world.HelmCharts, world.HelmChartConfigs))
+}
+
+func TestCRDsOfTheDistributionsChartsGetNoWrite(t *testing.T) {
+	const greedy = `{name: "*", adopt: Always, protect: Delete}`
+	w := world.Shared(t)
+	claim := func(crd *fixture.CRD) {
+		metav1.SetMetaDataAnnotation(&crd.ObjectMeta, "meta.helm.sh/release-namespace", "kube-system")
+		metav1.SetMetaDataAnnotation(&crd.ObjectMeta, "meta.helm.sh/release-name", "gateway-api-crd")
+	}
+	theirs, ours := w.Widget(world.Size), w.Widget(world.Size, world.Colour)
+	claim(theirs)
+	w.Install("helm", theirs)
+	w.Manager("--distribution", "k3s")
+	w.Release(greedy, ours)
+	entry := w.Await(w.Widgets, v1alpha1.StateForeign, v1alpha1.ReasonProvidedByDistribution)
+	assert.Equal(t, "k3s", entry.Owner)
+	assert.Contains(t, entry.Message, "Helm release kube-system/gateway-api-crd")
+	w.AwaitCondition(w.Name, v1alpha1.ConditionDegraded, false)
+	assert.Empty(t, w.Writes(w.Widgets))
+
+	t.Log("a rule for that very CRD takes it")
+	w.Release(greedy+", {name: "+w.Widgets+", overrideDistribution: true}", ours)
+	w.Await(w.Widgets, v1alpha1.StateCurrent)
+	assert.True(t, w.Has(w.Widgets, "spec.colour"))
+
+	t.Log("without that rule, the chart keeps a CRD that it takes from us")
+	w.Release(greedy, w.Widget(world.Size, world.Colour, world.Shape))
+	w.Eventually(func(c *assert.CollectT) { assert.True(c, w.Has(w.Widgets, "spec.shape")) })
+	w.Await(w.Widgets, v1alpha1.StateCurrent)
+	w.Edit("helm", w.Widgets, func(crd *fixture.CRD) {
+		claim(crd)
+		crd.Spec = theirs.Spec
+	})
+	w.Await(w.Widgets, v1alpha1.StateForeign, v1alpha1.ReasonProvidedByDistribution)
+	w.Heartbeats(2)
+	assert.False(t, w.Has(w.Widgets, "spec.colour"))
 }

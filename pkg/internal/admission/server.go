@@ -20,7 +20,7 @@ import (
 const (
 	// No API server waits longer for a webhook.
 	requestTimeout = 30 * time.Second
-	drainTimeout   = 3 * time.Second
+	closeTimeout   = 3 * time.Second
 )
 
 // Server serves the webhook with a certificate that may come late, and may be renewed.
@@ -30,13 +30,15 @@ type Server struct {
 	// content is nil until the files could be read.
 	content atomic.Pointer[dynamiccertificates.DynamicCertKeyPairContent]
 	renewed func()
+	// isDraining ends each connection with its next answer.
+	isDraining atomic.Bool
 }
 
 // Serve returns at once. Renewed is called for each new certificate.
 func Serve(ctx context.Context, listener net.Listener, certDir string, handler http.Handler, renewed func()) *Server {
 	s := &Server{certDir: certDir, renewed: renewed}
 	s.server = &http.Server{
-		Handler: handler, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: 2 * time.Minute,
+		Handler: s.closingWhileDraining(handler), ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: 2 * time.Minute,
 		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate() }},
 		ErrorLog:  log.New(logrus.StandardLogger().WriterLevel(logrus.WarnLevel), "", 0),
 	}
@@ -87,9 +89,23 @@ func (s *Server) ValidUntil() (time.Time, error) {
 	return pair.Leaf.NotAfter, nil
 }
 
+// Drain goes on answering, and has each client connect anew for its next request. A connection that an API
+// server keeps alive leads to this pod even after the pod has left its Service.
+func (s *Server) Drain() { s.isDraining.Store(true) }
+
+// SetKeepAlivesEnabled would also close idle connections, and so lose a review that is just being sent on one.
+func (s *Server) closingWhileDraining(handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if s.isDraining.Load() {
+			w.Header().Set("Connection", "close")
+		}
+		handler.ServeHTTP(w, request)
+	})
+}
+
 // Close lets the reviews in progress finish.
 func (s *Server) Close() error {
-	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	return s.server.Shutdown(ctx)
 }

@@ -1,12 +1,14 @@
 package admission_test
 
 import (
+	"bufio"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -80,4 +82,30 @@ func TestServerPresentsItsCertificate(t *testing.T) {
 	require.NoError(t, err)
 	defer response.Body.Close()
 	assert.Equal(t, http.StatusNotFound, response.StatusCode)
+}
+
+func TestDrainingServerAnswersOnAKeptConnectionAndThenEndsIt(t *testing.T) {
+	dir := t.TempDir()
+	pool := writeCertificate(t, dir, time.Now().Add(time.Hour))
+	server, address := serve(t, dir)
+	var connection *tls.Conn
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		var err error
+		connection, err = tls.Dial("tcp", address, &tls.Config{RootCAs: pool})
+		require.NoError(t, err)
+	}, 10*time.Second, 10*time.Millisecond)
+	defer connection.Close()
+	answers := bufio.NewReader(connection)
+	isLastAnswer := func() bool {
+		_, err := io.WriteString(connection, "HEAD / HTTP/1.1\r\nHost: webhook\r\n\r\n")
+		require.NoError(t, err)
+		response, err := http.ReadResponse(answers, &http.Request{Method: http.MethodHead})
+		require.NoError(t, err)
+		defer response.Body.Close()
+		return response.Close
+	}
+
+	assert.False(t, isLastAnswer())
+	server.Drain()
+	assert.True(t, isLastAnswer())
 }

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"slices"
@@ -107,7 +106,8 @@ func (m *manager) run(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		defer io.Closer(webhook.Server).Close()
+		// This runs after the lease is given up, so the next leader does not wait for it.
+		defer webhook.stop(ctx)
 		m.webhook.Store(webhook)
 	}
 	if m.LeaderElect {

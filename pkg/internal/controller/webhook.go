@@ -31,6 +31,9 @@ const (
 	probeSettling = 2 * time.Second
 	// readyWithout is how long a replica is kept out of its Service for lack of the policies.
 	readyWithout = 10 * time.Second
+	// drainPeriod is how long the webhook answers after the manager's work has stopped. A Service leads
+	// to a terminating pod until every node's proxy has heard of it.
+	drainPeriod = 5 * time.Second
 )
 
 // webhook is every replica's part in protect: Schema. A nil one is off.
@@ -42,18 +45,22 @@ type webhook struct {
 	started  time.Time
 	// changed asks the leader for a probe.
 	changed chan struct{}
+	// cancel ends what the answers depend on: the informer, the Events and the reading of the certificate.
+	cancel context.CancelFunc
 
 	mutex sync.Mutex
 	// problem is why the last probe failed, or empty.
 	problem string
 }
 
+// startWebhook returns a webhook that outlives ctx, until its stop.
 func (m *manager) startWebhook(ctx context.Context) (*webhook, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", m.WebhookListen)
 	if err != nil {
 		return nil, fmt.Errorf("--webhook-listen: %w", err)
 	}
-	w := &webhook{manager: m, events: newEvents(ctx, m.clients.Config), started: time.Now(), changed: make(chan struct{}, 1)}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	w := &webhook{manager: m, events: newEvents(ctx, m.clients.Config), started: time.Now(), changed: make(chan struct{}, 1), cancel: cancel}
 	source := cache.NewListWatchFromClient(m.clients.PolicyWatchREST, v1alpha1.CRDPolicyResourceName, "", fields.Everything())
 	resource := m.clients.Metadata.Resource(v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.CRDPolicyResourceName))
 	source.WatchFuncWithContext = relistAfterRestore(resource, source.WatchFuncWithContext)
@@ -68,6 +75,17 @@ func (m *manager) startWebhook(ctx context.Context) (*webhook, error) {
 	}.Mux(), w.askForProbe)
 	logrus.WithField("address", listener.Addr().String()).Info("Serving the webhook")
 	return w, nil
+}
+
+// stop drains first if the manager was told to end, which ctx shows. One that has failed ends at once.
+func (w *webhook) stop(ctx context.Context) {
+	defer w.cancel()
+	if ctx.Err() != nil {
+		logrus.WithField("period", drainPeriod).Info("Draining the webhook")
+		w.Drain()
+		time.Sleep(drainPeriod)
+	}
+	_ = w.Close() // the process ends in any case
 }
 
 func untilListed(ctx context.Context, source *cache.ListWatch) error {

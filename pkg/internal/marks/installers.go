@@ -6,6 +6,8 @@ const (
 	managedBy     = "app.kubernetes.io/managed-by"
 	fluxKustomize = "kustomize.toolkit.fluxcd.io/"
 	fluxHelm      = "helm.toolkit.fluxcd.io/"
+	fluxOperator  = "fluxcd.controlplane.io/"
+	resourceSet   = "resourceset." + fluxOperator
 	objectSet     = "objectset.rio.cattle.io/"
 	inventory     = "config.k8s.io/owning-inventory"
 )
@@ -63,6 +65,13 @@ var installerMarks = []installerMark{
 	{key: fluxHelm + "namespace"},
 	{tool: "Flux Kustomization ${" + fluxKustomize + "namespace}/${*}", key: fluxKustomize + "name"},
 	{key: fluxKustomize + "namespace"},
+	{tool: "Flux Operator ResourceSet ${" + resourceSet + "namespace}/${*}", key: resourceSet + "name"},
+	{key: resourceSet + "namespace"},
+	{tool: "Flux Operator FluxInstance ${" + fluxOperator + "namespace}/${*}", key: fluxOperator + "name"},
+	{key: fluxOperator + "namespace"},
+	{tool: "Kluctl ${*}", key: "kluctl.io/discriminator"},
+	{tool: "Kluctl", key: "kluctl.io/deployment-item-dir"},
+	{key: "kluctl.io/tag-*"},
 	{tool: "Helm release ${" + helmNamespace + "}/${*}", key: helmName},
 	{key: helmNamespace},
 	{tool: "Argo CD", key: "argocd.argoproj.io/tracking-id"},

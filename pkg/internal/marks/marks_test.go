@@ -32,9 +32,9 @@ func TestProtectionComesOffAsItWentOn(t *testing.T) {
 	marks.Protect(meta, v1alpha1.ProtectDelete)
 	assert.Equal(t, metaOf(t, `
 		labels: {a: b, crdmanager.cattle.io/protect: "true", objectset.rio.cattle.io/prune: "false"},
-		annotations: {helm.sh/resource-policy: keep, kustomize.toolkit.fluxcd.io/prune: disabled,
+		annotations: {helm.sh/resource-policy: keep, kustomize.toolkit.fluxcd.io/prune: disabled, fluxcd.controlplane.io/prune: disabled,
 			argocd.argoproj.io/sync-options: 'Prune=false,Delete=false,Prune=confirm,Replace=true',
-			crdmanager.cattle.io/markers: 'argo-delete,argo-prune,flux,wrangler'}`), meta)
+			crdmanager.cattle.io/markers: 'argo-delete,argo-prune,flux,flux-operator,wrangler'}`), meta)
 	again := meta.DeepCopy()
 	marks.Protect(again, v1alpha1.ProtectDelete)
 	assert.Equal(t, meta, again)

@@ -28,6 +28,8 @@ var markers = []marker{
 	{name: "argo-delete", key: argoOptions, value: "Delete=false"},
 	{name: "argo-prune", key: argoOptions, value: "Prune=false"},
 	{name: "flux", key: fluxKustomize + "prune", value: "disabled"},
+	{name: "flux-operator", key: fluxOperator + "prune", value: "disabled"},
+	// Kluctl reads Helm's too.
 	{name: "helm", key: "helm.sh/resource-policy", value: "keep"},
 	{name: "wrangler", key: wranglerPrune, value: "false", isLabel: true},
 }
@@ -100,8 +102,9 @@ func Protect(meta *metav1.ObjectMeta, level v1alpha1.Protect) {
 		return
 	}
 	ours := splitList(meta.Annotations[v1alpha1.AnnotationMarkers])
+	isMarked := HasMarkers(meta)
 	for _, m := range markers {
-		if !m.isSet(meta) {
+		if !isMarked && !m.isSet(meta) {
 			m.set(meta)
 			ours = append(ours, m.name)
 		}
@@ -143,7 +146,17 @@ func Release(meta *metav1.ObjectMeta) {
 
 // HasMarkers reports whether every tool that reads a marker would leave the CRD.
 func HasMarkers(meta *metav1.ObjectMeta) bool {
-	return !slices.ContainsFunc(markers, func(m marker) bool { return !m.isSet(meta) })
+	return !slices.ContainsFunc(markers, func(m marker) bool { return m.isNeeded(meta) && !m.isSet(meta) })
+}
+
+// isNeeded spares a write to each CRD that was protected without Flux Operator's marker, until that tool claims it.
+func (m marker) isNeeded(meta *metav1.ObjectMeta) bool {
+	return m.name != "flux-operator" || isOfFluxOperator(meta) ||
+		slices.Contains(splitList(meta.Annotations[v1alpha1.AnnotationMarkers]), m.name)
+}
+
+func isOfFluxOperator(meta *metav1.ObjectMeta) bool {
+	return meta.Labels[resourceSet+"name"] != "" || meta.Labels[fluxOperator+"name"] != ""
 }
 
 // IsLocked reports whether the guard, where there is one, refuses to delete the CRD.
@@ -205,10 +218,14 @@ func Pruner(meta *metav1.ObjectMeta) string {
 	for _, m := range markers {
 		tool := ""
 		switch {
+		case m.name == "helm" && strings.HasPrefix(installer, "Kluctl"):
+			tool = installer
 		case m.name == "helm":
 			tool = HelmRelease(meta)
 		case m.name == "flux" && meta.Labels[fluxKustomize+"name"] != "":
 			tool = "Flux"
+		case m.name == "flux-operator" && isOfFluxOperator(meta):
+			tool = "Flux Operator"
 		case m.key == argoOptions && strings.HasPrefix(installer, "Argo CD"), m.name == "wrangler" && isAddon(meta):
 			tool = installer
 		}

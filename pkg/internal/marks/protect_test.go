@@ -77,6 +77,8 @@ func TestPrunerIsNamedUntilTheCRDIsProtected(t *testing.T) {
 	for want, meta := range map[string]metav1.ObjectMeta{
 		"Helm release apps/widgets": {Annotations: map[string]string{"meta.helm.sh/release-name": "widgets", "meta.helm.sh/release-namespace": "apps"}},
 		"Flux":                      {Labels: map[string]string{"kustomize.toolkit.fluxcd.io/name": "apps"}},
+		"Flux Operator":             {Labels: map[string]string{"resourceset.fluxcd.controlplane.io/name": "apps"}},
+		"Kluctl apps":               {Labels: map[string]string{"kluctl.io/discriminator": "apps"}},
 		"":                          {},
 	} {
 		assert.Equal(t, want, marks.Pruner(&meta))
@@ -84,4 +86,22 @@ func TestPrunerIsNamedUntilTheCRDIsProtected(t *testing.T) {
 		assert.Empty(t, marks.Pruner(&meta))
 		assert.Equal(t, strings.HasPrefix(want, "Helm"), marks.LeansOnGuard(&meta), want)
 	}
+}
+
+func TestFluxOperatorsMarkerIsAddedToEarlierOnesOnlyUnderFluxOperator(t *testing.T) {
+	const key = "fluxcd.controlplane.io/prune"
+	var meta metav1.ObjectMeta
+	marks.Protect(&meta, v1alpha1.ProtectPrune)
+	delete(meta.Annotations, key)
+	assert.False(t, marks.HasMarkers(&meta), "one that we set is missed")
+
+	meta.Annotations[v1alpha1.AnnotationMarkers] = "argo-delete,argo-prune,flux,helm,wrangler"
+	marks.Protect(&meta, v1alpha1.ProtectPrune)
+	assert.True(t, marks.HasMarkers(&meta))
+	assert.NotContains(t, meta.Annotations, key)
+
+	meta.Labels["fluxcd.controlplane.io/name"] = "flux"
+	assert.False(t, marks.HasMarkers(&meta))
+	marks.Protect(&meta, v1alpha1.ProtectPrune)
+	assert.Equal(t, "disabled", meta.Annotations[key])
 }

@@ -41,6 +41,16 @@ func DistributionWriter(meta *metav1.ObjectMeta) string {
 	return ""
 }
 
+// distributionReleases are patterns for the Helm releases by which k3s and rke2 install CRDs.
+var distributionReleases = []string{"gateway-api-crd", "traefik-crd", "rke2-*"}
+
+// IsOfDistributionChart reports whether the CRD's Helm release is named like one of k3s or rke2.
+// On another cluster, that is a release like any other.
+func IsOfDistributionChart(meta *metav1.ObjectMeta) bool {
+	return meta.Annotations[helmNamespace] == metav1.NamespaceSystem &&
+		slices.ContainsFunc(distributionReleases, func(pattern string) bool { return matches(pattern, meta.Annotations[helmName]) })
+}
+
 // SpecWriter returns the field manager that last changed the versions and their schemas. Of
 // several that applied the same value, the distribution is preferred.
 func SpecWriter(meta *metav1.ObjectMeta) string {

@@ -58,6 +58,12 @@ func TestWhoMayWrite(t *testing.T) {
 			o.Live.Labels = map[string]string{v1alpha1.LabelPolicy: policy}
 		}
 	}
+	release := func(namespace, name string) setUp {
+		return func(_ *plan.Desired, o *plan.Observation) {
+			o.Live.Annotations = map[string]string{"meta.helm.sh/release-namespace": namespace, "meta.helm.sh/release-name": name}
+		}
+	}
+	gateways := release("kube-system", "gateway-api-crd")
 	argoManages := func(field string) setUp {
 		return func(_ *plan.Desired, o *plan.Observation) {
 			o.Live.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "argocd-controller", FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:` + field + `":{}}}`)}}
@@ -100,6 +106,14 @@ func TestWhoMayWrite(t *testing.T) {
 		{"a gone policy's", []setUp{ifUnclaimed, label("other")}, plan.Expand, "Pending"},
 		{"another policy's", []setUp{always, label("other"), peer, protect}, plan.NoOp, "Foreign"},
 		{"any CRD that k3s wrote", []setUp{always, byK3s, protect}, plan.NoOp, "Foreign"},
+		{"of a chart of k3s", []setUp{onK3s, gateways, always, protect}, plan.NoOp, "Foreign"},
+		{"of k3s's Traefik", []setUp{onK3s, release("kube-system", "traefik-crd"), always}, plan.NoOp, "Foreign"},
+		{"of a chart that may be rke2's", []setUp{unknown, release("kube-system", "rke2-calico-crd"), always}, plan.NoOp, "Foreign"},
+		{"taken from us by a chart of k3s", []setUp{onK3s, gateways, always, label("mine"), recorded}, plan.NoOp, "Foreign"},
+		{"of a chart of k3s, overridden", []setUp{onK3s, gateways, always, override}, plan.Expand, "Pending"},
+		{"of such a chart elsewhere", []setUp{gateways, always}, plan.Expand, "Pending"},
+		{"of such a chart in another namespace", []setUp{onK3s, release("apps", "traefik-crd"), always}, plan.Expand, "Pending"},
+		{"of a user's chart in kube-system", []setUp{onK3s, release("kube-system", "cilium"), always}, plan.Expand, "Pending"},
 		{"helmcharts elsewhere", []setUp{theirName, ifUnclaimed}, plan.Expand, "Pending"},
 		{"helmcharts on k3s", []setUp{theirName, onK3s, always, protect, label("mine")}, plan.NoOp, "Foreign"},
 		{"helmcharts missing on k3s", []setUp{theirName, onK3s, missing}, plan.NoOp, "Missing"},

@@ -37,11 +37,17 @@ func (desired Desired) leftToDistribution() bool {
 	return desired.mayBeDistributions() && desired.Distribution != v1alpha1.DistributionOther
 }
 
+// isOfDistributionChart holds even for a CRD with our label: those charts take over what they find.
+func (desired Desired) isOfDistributionChart(live *CRD) bool {
+	return live != nil && !desired.OverrideDistribution && desired.Distribution != v1alpha1.DistributionOther &&
+		marks.IsOfDistributionChart(&live.ObjectMeta)
+}
+
 // distributionOf names the distribution whose CRD this is, or may be. Its field manager counts
 // for more than detection does, and for more than our own label.
 func distributionOf(desired Desired, live *CRD) string {
 	switch {
-	case desired.leftToDistribution():
+	case desired.leftToDistribution(), desired.isOfDistributionChart(live):
 		return string(desired.Distribution)
 	case desired.mayBeDistributions() && live != nil:
 		return marks.DistributionWriter(&live.ObjectMeta)
@@ -62,6 +68,9 @@ func decideDistributions(desired Desired, observed Observation, distribution str
 	case live == nil:
 		status.Message = fmt.Sprintf("%s provides this CRD, and has not created it. If its helm controller is off, "+
 			"add a rule for this name with overrideDistribution: true, or with mode: Ignore, to %s.", distribution, desired.Origin.Place())
+	case desired.isOfDistributionChart(live):
+		status.Message = fmt.Sprintf("%s provides this CRD by its %s, so it gets no write. To take it over, add a rule for this name "+
+			"with overrideDistribution: true and adopt: Always to %s.", distribution, marks.HelmRelease(&live.ObjectMeta), desired.Origin.Place())
 	default:
 		status.Message = fmt.Sprintf("%s provides this CRD, so it gets no write.", distribution)
 		if isOverwritten(desired, observed) {
@@ -106,5 +115,5 @@ func provided(desired Desired, observed Observation) marks.Record {
 
 // IsDistributions reports whether k3s or rke2 provides a live CRD, or may.
 func IsDistributions(live *CRD, distribution v1alpha1.Distribution) bool {
-	return marks.DistributionWriter(&live.ObjectMeta) != "" || Desired{Name: live.Name, Distribution: distribution}.leftToDistribution()
+	return marks.DistributionWriter(&live.ObjectMeta) != "" || distributionOf(Desired{Name: live.Name, Distribution: distribution}, live) != ""
 }

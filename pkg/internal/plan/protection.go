@@ -26,6 +26,8 @@ func SchemaProtectionOf(desired Desired, live *CRD) SchemaProtection {
 	switch {
 	case desired.Protect != v1alpha1.ProtectSchema || desired.Mode == v1alpha1.ModeIgnore:
 		return SchemaProtection{}
+	case desired.isOfDistributionChart(live):
+		return SchemaProtection{v1alpha1.SchemaNotApplicable, "a chart of the distribution writes the CRD"}
 	case !isOurs && !isDistributions:
 		return SchemaProtection{v1alpha1.SchemaNotApplicable, "the CRD is neither this policy's nor the distribution's"}
 	case desired.Suspend:

@@ -97,10 +97,11 @@ func marked(live, next *CRD, status Status) Decision {
 func claimed(desired Desired, live *CRD, spec *compat.Spec) *CRD {
 	crd := &CRD{ObjectMeta: *live.ObjectMeta.DeepCopy(), Spec: *spec, Status: live.Status}
 	crd.ManagedFields = nil // the server keeps its own
+	// First, since a tool's claim shows that its marker is needed.
+	claim(desired, &crd.ObjectMeta)
 	if desired.Adopt == v1alpha1.AdoptAlways {
 		marks.DropClaims(&crd.ObjectMeta)
 	}
-	claim(desired, &crd.ObjectMeta)
 	return crd
 }
 

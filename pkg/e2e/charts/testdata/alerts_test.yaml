@@ -14,7 +14,7 @@ tests:
       - eval_time: 15m
         alertname: CRDPolicyNotReady
         exp_alerts:
-          - exp_labels: {policy: p, severity: critical}
+          - exp_labels: {namespace: ns, policy: p, severity: critical}
             exp_annotations:
               summary: 'Operators that gate on policy p cannot start. See "crd-manager status".'
       - eval_time: 25m
@@ -32,7 +32,7 @@ tests:
       - eval_time: 15m
         alertname: CRDBehindSource
         exp_alerts:
-          - exp_labels: {policy: p, crd: a.b, severity: warning}
+          - exp_labels: {namespace: ns, policy: p, crd: a.b, severity: warning}
             exp_annotations:
               summary: 'a.b lacks part of its source, so new operators may be waiting. See "crd-manager status".'
       - eval_time: 25m
@@ -52,7 +52,7 @@ tests:
       - eval_time: 70m
         alertname: CRDPolicyDegraded
         exp_alerts:
-          - exp_labels: {policy: p, severity: warning}
+          - exp_labels: {namespace: ns, policy: p, severity: warning}
             exp_annotations:
               summary: 'Policy p needs attention. "crd-manager status" gives the cause and the next step.'
       - eval_time: 85m
@@ -72,7 +72,7 @@ tests:
       - eval_time: 70m
         alertname: CRDUpdateBlocked
         exp_alerts:
-          - exp_labels: {policy: p, crd: a.b, severity: warning}
+          - exp_labels: {namespace: ns, policy: p, crd: a.b, severity: warning}
             exp_annotations:
               summary: 'The update of a.b is held. See "crd-manager plan --policy p".'
   - name: contested
@@ -86,7 +86,7 @@ tests:
       - eval_time: 10m
         alertname: CRDContested
         exp_alerts:
-          - exp_labels: {policy: p, crd: a.b, severity: warning}
+          - exp_labels: {namespace: ns, policy: p, crd: a.b, severity: warning}
             exp_annotations:
               summary: 'Another writer keeps overwriting a.b. "crd-manager status" names it.'
   - name: recreated
@@ -98,7 +98,7 @@ tests:
       - eval_time: 2m
         alertname: CRDRecreated
         exp_alerts:
-          - exp_labels: {policy: p, crd: a.b, severity: warning}
+          - exp_labels: {namespace: ns, policy: p, crd: a.b, severity: warning}
             exp_annotations:
               summary: 'a.b was deleted and created again. Restore its objects.'
       - eval_time: 70m
@@ -114,9 +114,25 @@ tests:
       - eval_time: 10m
         alertname: DistributionCRDOverwritten
         exp_alerts:
-          - exp_labels: {policy: p, crd: a.b, severity: warning}
+          - exp_labels: {namespace: ns, policy: p, crd: a.b, severity: warning}
             exp_annotations:
               summary: 'Someone overwrote the distribution''s a.b. "crd-manager status" names the writer.'
+  - name: unprotected
+    interval: 1m
+    input_series:
+      - series: 'crd_manager_crd_schema_protected{job="crd-manager", namespace="ns", policy="p", crd="a.b"}'
+        values: 0x40
+      - series: 'crd_manager_crd_schema_protected{job="crd-manager", namespace="ns", policy="p", crd="c.d"}'
+        values: 1x40
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: CRDSchemaUnprotected
+      - eval_time: 35m
+        alertname: CRDSchemaUnprotected
+        exp_alerts:
+          - exp_labels: {namespace: ns, policy: p, crd: a.b, severity: warning}
+            exp_annotations:
+              summary: 'Other writers can narrow a.b, although a rule asks for protect: Schema. See "crd-manager status".'
   - name: absent
     interval: 1m
     input_series:
