@@ -150,6 +150,9 @@ func TestOlderManagerReadsTodaysMarks(t *testing.T) {
 	const key = v1alpha1.AnnotationRecord
 	assert.Equal(t, asFormatOne(t, stored.Annotations[key]), asFormatOne(t, today.Annotations[key]))
 	today.Annotations[key] = stored.Annotations[key]
+	// It looks for the markers that it knows in the list, and passes over the others.
+	stored.Annotations[v1alpha1.AnnotationMarkers] = "argo-delete,argo-prune,flux,flux-operator,helm,wrangler"
+	stored.Annotations["fluxcd.controlplane.io/prune"] = "disabled"
 	assert.Equal(t, stored.Annotations, today.Annotations)
 	assert.Equal(t, stored.Labels, today.Labels)
 
