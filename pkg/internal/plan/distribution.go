@@ -70,7 +70,8 @@ func decideDistributions(desired Desired, observed Observation, distribution str
 			"add a rule for this name with overrideDistribution: true, or with mode: Ignore, to %s.", distribution, desired.Origin.Place())
 	case desired.isOfDistributionChart(live):
 		status.Message = fmt.Sprintf("%s provides this CRD by its %s, so it gets no write. To take it over, add a rule for this name "+
-			"with overrideDistribution: true and adopt: Always to %s.", distribution, marks.HelmRelease(&live.ObjectMeta), desired.Origin.Place())
+			"with overrideDistribution: true and adopt: Always to %s.",
+			distribution, marks.HelmRelease(&live.ObjectMeta), desired.Origin.Place())
 	default:
 		status.Message = fmt.Sprintf("%s provides this CRD, so it gets no write.", distribution)
 		if isOverwritten(desired, observed) {
@@ -115,5 +116,6 @@ func provided(desired Desired, observed Observation) marks.Record {
 
 // IsDistributions reports whether k3s or rke2 provides a live CRD, or may.
 func IsDistributions(live *CRD, distribution v1alpha1.Distribution) bool {
-	return marks.DistributionWriter(&live.ObjectMeta) != "" || distributionOf(Desired{Name: live.Name, Distribution: distribution}, live) != ""
+	desired := Desired{Name: live.Name, Distribution: distribution}
+	return marks.DistributionWriter(&live.ObjectMeta) != "" || desired.leftToDistribution() || desired.isOfDistributionChart(live)
 }
