@@ -14,6 +14,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
+    fluxcd.controlplane.io/prune: disabled
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -311,6 +312,7 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
     kustomize.toolkit.fluxcd.io/prune: disabled
+    fluxcd.controlplane.io/prune: disabled
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   failurePolicy: Fail
@@ -345,6 +347,7 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
     kustomize.toolkit.fluxcd.io/prune: disabled
+    fluxcd.controlplane.io/prune: disabled
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   policyName: crd-manager.kube-system-guard

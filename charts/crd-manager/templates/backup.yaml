@@ -14,6 +14,7 @@ metadata:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
+    fluxcd.controlplane.io/prune: disabled
 ---
 {{- end }}
 # The manager cannot read its backups back.

@@ -7,6 +7,7 @@ labels:
 annotations:
   helm.sh/resource-policy: keep
   kustomize.toolkit.fluxcd.io/prune: disabled
+  fluxcd.controlplane.io/prune: disabled
   argocd.argoproj.io/sync-options: Prune=false,Delete=false
 {{- end }}
 {{- if and .Values.guard.enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
