@@ -8,8 +8,10 @@ COPY crds crds
 COPY pkg pkg
 ARG TARGETARCH
 ARG VERSION=dev
+# A version of Go's cryptographic module, such as v1.0.0, gives a FIPS 140-3 build.
+ARG GOFIPS140=off
 # Flags come through the environment, so that the builder needs no shell.
-ENV CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH \
+ENV CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH GOFIPS140=$GOFIPS140 \
     GOFLAGS="-trimpath '-ldflags=-s -w -X github.com/crd-manager/crd-manager/pkg/cli.stampedVersion=$VERSION'"
 # By its full path, since buildah's chroot isolation does not search the PATH.
 RUN ["/usr/local/go/bin/go", "build", "-o", "/out/crd-manager", "."]

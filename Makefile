@@ -3,8 +3,11 @@ VERSION ?= $(shell sed -n 's/^appVersion: //p' charts/crd-manager/Chart.yaml)
 IMAGE ?= crd-manager
 # docker, podman or buildah.
 ENGINE ?= docker
-PLATFORMS ?= linux/amd64,linux/arm64
+PLATFORMS ?= linux/amd64,linux/arm64,darwin/amd64,darwin/arm64,windows/amd64,windows/arm64
 DIST ?= dist
+# A version of Go's cryptographic module, such as v1.0.0, gives a FIPS 140-3 build.
+GOFIPS140 ?= off
+export GOFIPS140
 LDFLAGS := -s -w -X github.com/crd-manager/crd-manager/pkg/cli.stampedVersion=$(VERSION)
 # The tests wait on API servers more than they compute, so a few run at once even on two cores.
 TESTFLAGS ?= -parallel 8
@@ -27,7 +30,7 @@ FUZZTIME ?= 2m
 CRDS ?= $(if $(CRD_MANAGER_TEST_CRDS),$(addprefix $(CRD_MANAGER_TEST_CRDS)/releases/,cert-manager/v1.21.0 csi-addons/v0.14.0 \
 	db-controller/v1.10.3 gateway-api/v1.2.0 prometheus-operator/v0.93.0 source-controller/v1.9.0))
 
-.PHONY: help build demo dev tools test test-long test-node test-unit test-race test-matrix test-property test-histories test-artefacts fuzz chaos bench lint generate check-generated image dist clean
+.PHONY: help build demo dev tools test test-long test-node test-unit test-race test-matrix test-property test-histories test-artefacts fuzz chaos bench lint generate check-generated image chart dist clean
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -87,7 +90,8 @@ chaos: ## Check the five promises under injected faults
 bench: build ## Measure the binary beside its peers; CRDS is a folder, or several
 	@go -C pkg/e2e run ./bench -binary $(CURDIR)/bin/crd-manager $(BENCHFLAGS) $(abspath $(CRDS))
 
-lint: ## Run the compiler, go vet and golangci-lint, on tests too
+lint: ## Run the compiler, go vet and golangci-lint, on tests too, and actionlint
+	"$$(scripts/tool.sh actionlint)"
 	go build ./...
 	go vet ./...
 	"$$(scripts/tool.sh golangci-lint)" run ./...
@@ -100,10 +104,27 @@ check-generated: ## Fail if a generated file is out of date
 	scripts/generate.sh --check
 
 image: ## Build the image IMAGE:VERSION; IMAGEFLAGS can add --platform or --push
-	$(ENGINE) build --build-arg VERSION=$(VERSION) --tag $(IMAGE):$(VERSION) $(IMAGEFLAGS) .
+	$(ENGINE) build --build-arg VERSION=$(VERSION) --build-arg GOFIPS140=$(GOFIPS140) --tag $(IMAGE):$(VERSION) $(IMAGEFLAGS) .
 
-dist: ## Build the binaries, chart archive, add-on manifest and checksums
-	@VERSION=$(VERSION) LDFLAGS="$(LDFLAGS)" IMAGE=$(IMAGE) PLATFORMS=$(PLATFORMS) DIST="$(DIST)" scripts/dist.sh
+chart: ## Write the chart archive and the add-on manifest for IMAGE:VERSION to DIST
+	mkdir -p "$(DIST)"
+	copy=$$(mktemp -d) && trap 'rm -r "$$copy"' EXIT && cp -R charts/crd-manager/. "$$copy" && \
+	  sed -e '/^image:/,/^[a-z]/s|^  repository: .*|  repository: "$(IMAGE)"|' -e '/^image:/,/^[a-z]/s|^  tag: .*|  tag: "$(VERSION)"|' \
+	    charts/crd-manager/values.yaml >"$$copy/values.yaml" && \
+	  "$$(scripts/tool.sh helm4)" package "$$copy" --version $(VERSION:v%=%) --app-version $(VERSION) --destination "$(DIST)"
+	scripts/addon.sh --set-string image.repository=$(IMAGE),image.tag=$(VERSION) >"$(DIST)/crd-manager.yaml"
+
+# A snapshot needs no tag and publishes nothing. GoReleaser takes no variable in its targets, so sed writes them.
+# Whatever else is put into bin/dist/extra under a name crd-manager* is summed and shipped too.
+dist: ## Build the binaries for PLATFORMS, their SBOMs, the chart, the add-on and checksums in DIST
+	rm -rf bin/dist
+	$(MAKE) --no-print-directory chart DIST=bin/dist/extra
+	syft=$$(scripts/tool.sh syft) && goreleaser=$$(scripts/tool.sh goreleaser) && \
+	  sed "s/go_first_class/$$(echo $(PLATFORMS) | tr '/ ' '_,')/" .goreleaser.yaml | \
+	  PATH="$${syft%/*}:$$PATH" VERSION=$(VERSION) LDFLAGS="$(LDFLAGS)" "$$goreleaser" release --snapshot --config -
+	mkdir -p "$(DIST)"
+	rm -f "$(DIST)"/crd-manager*
+	mv bin/dist/*/crd-manager* bin/dist/goreleaser/SHA256SUMS "$(DIST)"
 
 clean: ## Remove what was built
 	rm -rf bin dist

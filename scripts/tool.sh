@@ -4,6 +4,7 @@
 #   tool.sh controlplane [1.29|1.30|1.34|1.37]   a folder with kube-apiserver and kubectl
 #   tool.sh etcd | kine                          a store for it
 #   tool.sh helm3 | helm4 | golangci-lint        one program
+#   tool.sh actionlint | goreleaser | syft       one program, for releases
 #   tool.sh containers                           a folder with containerd, buildah and what they need, from Debian
 #
 # conda-forge is used where micromamba is on the PATH. Otherwise the tool is built from the
@@ -13,7 +14,6 @@ set -euo pipefail
 
 scripts=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 cache=${CRD_MANAGER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/crd-manager}
-lint_version=2.12.2
 
 say() { echo "$*" >&2; }
 has_conda() { command -v micromamba >/dev/null; }
@@ -65,6 +65,12 @@ build_controlplane() {
 go_install() {
   say "Building $1 into $dir (once; a few minutes)..."
   GOBIN=$dir/bin go install "$1"
+}
+
+# program NAME VERSION PACKAGE is for a tool that has the same name in conda-forge and in Go.
+program() {
+  if has_conda; then cached "$1-v$2" from_conda "$1=$2"; else cached "$1-v$2-go" go_install "$3@v$2"; fi
+  echo "$dir/bin/$1"
 }
 
 # The packages are unpacked, since installing them would start services. apt keeps its lists in $dir too.
@@ -133,9 +139,9 @@ case ${1:-} in
     cached containers-1 unpack_containers
     echo "$dir"
     ;;
-  golangci-lint)
-    if has_conda; then cached "golangci-lint-v$lint_version" from_conda "golangci-lint=$lint_version"; else cached "golangci-lint-v$lint_version-go" go_install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version"; fi
-    echo "$dir/bin/golangci-lint"
-    ;;
-  *) say "usage: tool.sh controlplane [MINOR] | etcd | kine | helm3 | helm4 | containers | golangci-lint"; exit 2 ;;
+  golangci-lint) program golangci-lint 2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint ;;
+  actionlint) program actionlint 1.7.12 github.com/rhysd/actionlint/cmd/actionlint ;;
+  goreleaser) program goreleaser 2.11.2 github.com/goreleaser/goreleaser/v2 ;;
+  syft) program syft 1.44.0 github.com/anchore/syft/cmd/syft ;;
+  *) say "usage: tool.sh controlplane [MINOR] | etcd | kine | helm3 | helm4 | containers | golangci-lint | actionlint | goreleaser | syft"; exit 2 ;;
 esac

@@ -4,6 +4,7 @@ description: Keeps CustomResourceDefinitions present, current and safe, and tell
 type: application
 version: 0.2.0
 appVersion: v0.2.0
+icon: file://assets/logos/crd-manager.svg
 keywords: [crd, operator, k3s, rke2]
 annotations:
   catalog.cattle.io/display-name: CRD Manager
@@ -12,6 +13,7 @@ annotations:
   catalog.cattle.io/os: linux
   catalog.cattle.io/permits-os: linux,windows
   catalog.cattle.io/kube-version: ">= 1.29.0-0"
+  catalog.cattle.io/rancher-version: ">= 2.9.0-0"
   catalog.cattle.io/provides-gvr: crdmanager.cattle.io.crdpolicy/v1alpha1
   # The named templates find this chart among a parent's subcharts by this, under any alias.
   crdmanager.cattle.io/chart: "true"

@@ -6,10 +6,11 @@ global:
   # imagePullSecrets: []
 
 image:
-  # No image is published. Build one with "make image", push it, and name it here.
+  # To run an image of your own, build it with "make image", push it, and name it here.
   repository: crd-manager
-  # The default is the chart's appVersion.
-  tag: ""
+  # The chart's appVersion, which "" also means. "helm upgrade --reuse-values" would keep the old
+  # chart's tag: use --reset-then-reuse-values.
+  tag: v0.2.0
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 

@@ -1,6 +1,7 @@
 package consumers
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,7 +22,7 @@ import (
 // TestArtefacts builds what users install, and has each do the main job away from the checkout.
 func TestArtefacts(t *testing.T) {
 	if os.Getenv("TEST_ARTEFACTS") == "" {
-		t.Skip(`compiles everything twice more, and needs root: run "make test-artefacts"`)
+		t.Skip(`compiles everything for six platforms, and needs root: run "make test-artefacts"`)
 	}
 	const version, module = "v9.8.7", "github.com/crd-manager/crd-manager"
 	w := world.Fresh(t, testcluster.Options{})
@@ -46,9 +47,22 @@ func TestArtefacts(t *testing.T) {
 
 	t.Log("make dist")
 	dist := filepath.Join(w.Bundles, "dist")
+	// make takes PLATFORMS from the environment too, which shortens the test.
 	run(testcluster.Root(), "make", "dist", "VERSION="+version, "DIST="+dist)
-	assert.Len(t, strings.Split(run(dist, "sha256sum", "--check", "SHA256SUMS"), "\n"), 4)
-	assert.Contains(t, run(dist, "go", "version", "-m", "crd-manager-linux-arm64"), "GOARCH=arm64")
+	summed := []string{"crd-manager-9.8.7.tgz: OK", "crd-manager.yaml: OK"}
+	const allPlatforms = "linux/amd64,linux/arm64,darwin/amd64,darwin/arm64,windows/amd64,windows/arm64"
+	for platform := range strings.SplitSeq(cmp.Or(os.Getenv("PLATFORMS"), allPlatforms), ",") {
+		system, arch, _ := strings.Cut(platform, "/")
+		binary := "crd-manager-" + system + "-" + arch
+		if system == "windows" {
+			binary += ".exe"
+		}
+		summed = append(summed, binary+": OK", binary+".spdx.json: OK")
+		assert.Subset(t, strings.Fields(run(dist, "go", "version", "-m", binary)), []string{"GOOS=" + system, "GOARCH=" + arch})
+		assert.Contains(t, run(dist, "cat", binary+".spdx.json"), "pkg:golang/k8s.io/client-go@")
+	}
+	assert.ElementsMatch(t, summed, strings.Split(run(dist, "sha256sum", "--check", "SHA256SUMS"), "\n"))
+	assert.Len(t, strings.Fields(run(dist, "ls")), len(summed)+1, "SHA256SUMS lists every other file")
 	assert.Contains(t, run(dist, "cat", "crd-manager.yaml"), "crd-manager:"+version)
 	assert.Contains(t, w.Helm("helm3", "template", dist+"/crd-manager-9.8.7.tgz").Succeeds(t).Stdout, "crd-manager:"+version)
 	released := dist + "/crd-manager-linux-" + runtime.GOARCH

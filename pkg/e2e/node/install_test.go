@@ -35,10 +35,10 @@ func TestChartFromTheReadmesInstallToItsUninstall(t *testing.T) {
 		t.Log("install")
 		w.Supervise("k3s", w.Variant(world.HelmCharts, world.Newer), w.Variant(world.HelmChartConfigs, world.Newer))
 		w.helm(readmeInstall(w)...).Succeeds(t)
+		assert.Contains(t, w.RunKubectl("", "get", "crdpolicies").Succeeds(t).Stdout, policy, "the README's next command")
 		assert.NotContains(t, w.helm("get", "manifest", "crd-manager").Stdout, "kind: CustomResourceDefinition")
 		w.awaitManager("crd-manager")
 		w.AwaitCondition(policy, v1alpha1.ConditionReady, true)
-		assert.Contains(t, w.RunKubectl("", "get", "crdpolicies").Succeeds(t).Stdout, policy)
 		for _, name := range []string{world.HelmReleases, world.ProjectCharts} {
 			assert.Equal(t, v1alpha1.ProtectionEnforced, w.AwaitEntry(policy, name, v1alpha1.StateCurrent).Protection)
 		}

@@ -30,6 +30,12 @@ func TestReleasedChart(t *testing.T) {
 	require.NoError(t, json.Unmarshal(read(t, chart+"values.schema.json"), &schema))
 	var values map[string]any
 	require.NoError(t, yaml.Unmarshal(read(t, chart+"values.yaml"), &values))
+	var metadata struct{ AppVersion string }
+	require.NoError(t, yaml.Unmarshal(read(t, chart+"Chart.yaml"), &metadata))
+	// What was released is that the image follows the chart. An empty tag and the appVersion both say so.
+	if image, _ := values["image"].(map[string]any); image["tag"] == metadata.AppVersion {
+		image["tag"] = ""
+	}
 	items := append(allowedValues("value ", schema), defaults("default ", values)...)
 
 	templates, err := filepath.Glob(chart + "templates/*")
