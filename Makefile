@@ -120,7 +120,7 @@ dist: ## Build the binaries for PLATFORMS, their SBOMs, the chart, the add-on an
 	rm -rf bin/dist
 	$(MAKE) --no-print-directory chart DIST=bin/dist/extra
 	syft=$$(scripts/tool.sh syft) && goreleaser=$$(scripts/tool.sh goreleaser) && \
-	  sed "s/go_first_class/$$(echo $(PLATFORMS) | tr '/ ' '_,')/" .goreleaser.yaml | \
+	  sed "s/go_first_class/$$(echo $(PLATFORMS) | tr -s '/ ,' '_,,')/" .goreleaser.yaml | \
 	  PATH="$${syft%/*}:$$PATH" VERSION=$(VERSION) LDFLAGS="$(LDFLAGS)" "$$goreleaser" release --snapshot --config -
 	mkdir -p "$(DIST)"
 	rm -f "$(DIST)"/crd-manager*
