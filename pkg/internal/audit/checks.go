@@ -180,7 +180,7 @@ func (s subject) oldStoredVersions() []Result {
 }
 
 func (s subject) unprotected() []Result {
-	if s.count == 0 || marks.DistributionWriter(&s.ObjectMeta) != "" {
+	if s.count == 0 || marks.DistributionWriter(&s.ObjectMeta) != "" || marks.IsOfDistributionChart(&s.ObjectMeta) {
 		return nil
 	}
 	stake := prose.Count(s.count, "object")

@@ -66,9 +66,9 @@ func (u update) spentAfter(spec *compat.Spec) []string {
 	before, after := whole.Change, whole.Change
 	after.Live, after.Findings = spec, u.comparer().Compare(spec, whole.Desired).Findings
 	for _, accept := range u.Accepted {
-		isApplied := names(accept, before) && !names(accept, after) && accept.Kind != compat.StorageChanged
-		hasMoved := movesUnder(accept, before) && !movesUnder(accept, after) && !names(accept, after)
-		if text := u.pinned(accept.Finding).String(); (isApplied || hasMoved) && !accept.Stands && !slices.Contains(spent, text) {
+		wasNeeded := names(accept, before) && accept.Kind != compat.StorageChanged || movesUnder(accept, before)
+		isNeeded := names(accept, after) || movesUnder(accept, after)
+		if text := u.pinned(accept.Finding).String(); wasNeeded && !isNeeded && !accept.Stands && !slices.Contains(spent, text) {
 			spent = append(slices.Clip(spent), text)
 		}
 	}

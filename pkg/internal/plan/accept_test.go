@@ -84,3 +84,13 @@ func numbered(number, properties string) plan.Desired {
 	crd.Labels = map[string]string{"app.kubernetes.io/version": number}
 	return target(crd)
 }
+
+func TestAcceptLastsUntilTheObjectsHaveMoved(t *testing.T) {
+	v := fixture.Version
+	s := newStory(t, fixture.New(widgets, v("v2", a), v("v1", a)))
+	s.object = "a: long"
+	next := fixture.New(widgets, v("v2", shortA))
+	status, _ := s.run(accepting(target(next), "BoundTightened:spec.a"))
+	assert.Equal(t, current, status.State, status.Message)
+	assert.Empty(t, s.left(next))
+}
