@@ -46,7 +46,7 @@ func (h *historyRun) restore(d dice) {
 		h.note("the live spec of %s:\n%s", k.script.name, describeSpec(live))
 		k.readAll(live)
 		k.checkEditsStay(live)
-		k.checkValuesAreBack(failed)
+		k.checkValuesAreBack(live, failed)
 	}
 }
 
@@ -87,21 +87,30 @@ func (k *kindRun) checkEditsStay(live *crdSpec) {
 	}
 }
 
-func (k *kindRun) checkValuesAreBack(failed []restore.Problem) {
+func (k *kindRun) checkValuesAreBack(live *crdSpec, failed []restore.Problem) {
 	for _, lost := range k.acceptedLosses {
 		isBack := slices.ContainsFunc(k.lastRead, func(object *unstructured.Unstructured) bool {
 			return object.GetName() == lost.object && lost.path.holds(k.shownBy(object).content, lost.value)
 		})
 		isRefused := slices.ContainsFunc(failed, func(problem restore.Problem) bool {
-			return problem.Object == "default/"+lost.object && strings.Contains(problem.Reason, "nvalid")
+			return problem.Object == "default/"+lost.object && regexp.MustCompile("nvalid|webhook drops").MatchString(problem.Reason)
 		})
+		// A write through a version stores that version's default, which is then a value like any other.
+		hasDefault := func(v crdVersion) bool {
+			return slices.ContainsFunc(k.lastRead, func(object *unstructured.Unstructured) bool {
+				now, found := lost.path.find(k.shownBy(object).content)
+				return found && object.GetName() == lost.object && v.Name != storageOf(live).Name && lost.path.isDefault(v, now)
+			})
+		}
 		switch {
 		case isBack:
 			k.servers.count(sawRestored)
 		case k.ledger.wasReplaced(lost):
 			k.servers.count("not restored: values whose spec or status a client has replaced")
+		case slices.ContainsFunc(live.Versions, hasDefault):
+			k.servers.count("not restored: values in whose place a client has stored another version's default")
 		case isRefused:
-			k.servers.count("not restored: values of objects that the new validation refuses, and restore names")
+			k.servers.count("not restored: values that validation or the webhook refuses, and restore names")
 		default:
 			k.violate(notRestored, "%s: %s", k.script.name, lost)
 		}

@@ -140,7 +140,7 @@ func (u *crdUpdate) dropsVersionAtSwitch(mayHaveComeSincePlan bool) bool {
 		for _, place := range finding.Places {
 			failsClients = failsClients || place.Effect == "BecomesInvalid"
 		}
-		if compat.Kind(kind).Moves() && slices.Contains(u.accepted, finding.ID) && failsClients && !hasWebhook(u.before) {
+		if compat.Kind(kind).Moves() && finding.Accepted && failsClients && !hasWebhook(u.before) {
 			return slices.ContainsFunc(servedOf(u.before.Versions), func(v crdVersion) bool { return !serves(u.after, v.Name) })
 		}
 	}

@@ -30,7 +30,7 @@ const (
 func listsLoss(r printedCRD, lost loss, accepted []string) bool {
 	object := "default/" + lost.object
 	for _, finding := range r.Findings {
-		if !slices.Contains(accepted, finding.ID) {
+		if !finding.Accepted && !slices.Contains(accepted, finding.ID) {
 			continue
 		}
 		if len(finding.Places) == 0 && slices.Contains(finding.Objects, object) {

@@ -21,7 +21,7 @@ func TestReleasedRoutes(t *testing.T) {
 	metrics := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Type", "text/plain") })
 	answers, err := newAnswers(t.Context(), &rest.Config{Host: emptyCluster.URL})
 	require.NoError(t, err)
-	defer serveHTTP(listener, answers, metrics, (&manager{}).isReady).Close()
+	defer serveHTTP(listener, answers, metrics, func() string { return "" }).Close()
 
 	items := released.JSONKeys[answer]("/policies/{name} ")
 	for _, path := range []string{"/healthz", "/readyz", "/metrics", "/policies/absent", "/policies/absent?revision=r1"} {

@@ -94,3 +94,12 @@ func TestAcceptLastsUntilTheObjectsHaveMoved(t *testing.T) {
 	assert.Equal(t, current, status.State, status.Message)
 	assert.Empty(t, s.left(next))
 }
+
+func TestAcceptOfTheStoredVersionCountsAfterTheMigration(t *testing.T) {
+	v := fixture.Version
+	s := newStory(t, fixture.New(widgets, v("v1alpha1", a+b), v("v1", a+b)))
+	s.object = "a: x"
+	next := fixture.New(widgets, v("v2", b))
+	status, _ := s.run(accepting(waiting(next, time.Hour), "VersionRemoved:v1"))
+	assert.Equal(t, current, status.State, status.Message)
+}

@@ -56,12 +56,12 @@ type PrintedRun struct {
 }
 
 type printedFinding struct {
-	ID       string
-	Accept   string
-	Backward bool
-	Count    int
-	Objects  []string
-	Places   []struct {
+	ID                 string
+	Accept             string
+	Backward, Accepted bool
+	Count              int
+	Objects            []string
+	Places             []struct {
 		Path    string
 		Effect  string
 		Objects []string

@@ -139,7 +139,10 @@ func (c Change) moves() []compat.Finding {
 	moves := slices.Concat(c.findingsOf(compat.VersionRemoved), c.findingsOf(compat.StorageChanged), c.findingsOf(compat.VersionUnserved), c.findingsOf(compat.ConversionChanged))
 	slices.SortStableFunc(moves, func(a, b compat.Finding) int {
 		rank := func(f compat.Finding) int {
-			return slices.Index([]bool{f.Kind == compat.VersionRemoved && slices.Contains(c.Holders(), f.Subject), f.Kind == compat.StorageChanged, true}, true)
+			// The version that held the objects comes first, also once they have left it, so that its accept goes on counting.
+			holds := f.Kind == compat.VersionRemoved && slices.Contains(c.Holders(), f.Subject)
+			held := f.Kind == compat.VersionRemoved && slices.Contains(c.FormerStorage, f.Subject)
+			return slices.Index([]bool{holds, held && c.Accepted.Has(f), held, f.Kind == compat.StorageChanged, true}, true)
 		}
 		return rank(a) - rank(b)
 	})
