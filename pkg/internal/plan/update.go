@@ -141,8 +141,11 @@ func (u update) weigh(expanded *compat.Spec) (findings []Finding) {
 	all := slices.Clone(u.Findings)
 	for _, report := range []harm.Report{harms, losses} {
 		for _, id := range slices.Sorted(maps.Keys(report)) {
-			if !slices.ContainsFunc(all, func(f compat.Finding) bool { return f.ID() == id }) {
-				all = append(all, report[id].Finding)
+			found := report[id].Finding
+			// A dry run keeps its inspection past the writes that it pretends.
+			isGone := found.Kind == compat.VersionRemoved && compat.FindVersion(u.Live, found.Subject) == nil
+			if !isGone && !slices.ContainsFunc(all, func(f compat.Finding) bool { return f.ID() == id }) {
+				all = append(all, found)
 			}
 		}
 	}

@@ -16,7 +16,7 @@ func TestDryRunGoesOnPastAVersionThatItOnlyPretendsToDrop(t *testing.T) {
 		h.install(fixture.New(widgets, fixture.Version("v2", short+b), fixture.Version("v1", a)))
 		h.put("w", "a: long")
 		h.want(fixture.New(widgets, fixture.Version("v2", short)))
-		h.desired.Accepted, h.reconciler.DryRun = compat.Accepted{{Kind: compat.VersionRemoved, Subject: "v1"}}, true
+		h.desired.Accepted, h.reconciler.DryRun = compat.Accepted{{Finding: compat.Finding{Kind: compat.VersionRemoved, Subject: "v1"}}}, true
 
 		result := h.reconcile()
 		assert.Equal(t, current, outcomeOf(result).now(), result.Message)
