@@ -57,7 +57,7 @@ func (b *bench) timeStart(into *samples, images string, installs ...[]string) {
 	helm := must(testcluster.Tool("helm4"))
 	into.time(func() {
 		for _, args := range installs {
-			install := testcluster.Command(b.ctx, node.Kubeconfig, helm, append([]string{"install"}, args...)...)
+			install := testcluster.Command(b.ctx, node.Cluster.Kubeconfig, helm, append([]string{"install"}, args...)...)
 			if output, err := install.CombinedOutput(); err != nil {
 				panic(fmt.Errorf("%w: %s", err, output))
 			}

@@ -90,7 +90,7 @@ func TestChartPassesRanchersLint(t *testing.T) {
 			}
 			for _, key := range []string{"kube-version", "rancher-version"} {
 				_, err := semver.NewConstraint(metadata.Annotations["catalog.cattle.io/"+key])
-				assert.NoError(t, err, key)
+				require.NoError(t, err, key)
 			}
 			assert.NotContains(t, metadata.Annotations, "catalog.cattle.io/certified", "only Rancher may say that")
 

@@ -32,7 +32,7 @@ func TestReplacedPodKeepsToItsOwnRevision(t *testing.T) {
 		op.deploy(missingManager, rules).Succeeds(t)
 		w.awaitFailedPull(managerPods)
 		w.deletePods(managerPods)
-		w.AwaitPolicy(w.policyOf("op"), func(c *assert.CollectT, status v1alpha1.CRDPolicyStatus) {
+		w.Eventually(func(c *assert.CollectT) {
 			assert.Len(c, w.logs("manager"), 2)
 			assert.Contains(c, w.lastLog("manager"), "Loaded")
 		})

@@ -134,7 +134,7 @@ func killAfterContraction(w *world.World, signal syscall.Signal, args ...string)
 			return
 		}
 		proxy.ForwardUnanswered(request)
-		assert.NoError(w.T, syscall.Kill(process.Load().PID(), signal))
+		require.NoError(w.T, syscall.Kill(process.Load().PID(), signal))
 		<-request.Context().Done()
 	})
 	process.Store(w.Start(proxy.Kubeconfig(), w.Program, append([]string{"apply"}, args...)...))

@@ -94,7 +94,7 @@ func TestDrainingServerAnswersOnAKeptConnectionAndThenEndsIt(t *testing.T) {
 		connection, err = tls.Dial("tcp", address, &tls.Config{RootCAs: pool})
 		require.NoError(t, err)
 	}, 10*time.Second, 10*time.Millisecond)
-	defer connection.Close()
+	defer func() { _ = connection.Close() }()
 	answers := bufio.NewReader(connection)
 	isLastAnswer := func() bool {
 		_, err := io.WriteString(connection, "HEAD / HTTP/1.1\r\nHost: webhook\r\n\r\n")

@@ -65,7 +65,7 @@ func TestBackupTellsWhatWasLostHoweverItIsSaved(t *testing.T) {
 		"by PowerShell":           utf16,
 		"with no last line break": strings.TrimSpace(text),
 		"among comments":          "# from Monday\n---\n" + text + "---\n# the end\n",
-		"after one cut short":     text[:strings.Index(text, "spec:")] + text,
+		"after one cut short":     strings.Split(text, "spec:")[0] + text,
 	} {
 		t.Run(name, func(t *testing.T) {
 			opened, err := ReadFile("backup.yaml", strings.NewReader(saved))
@@ -86,7 +86,7 @@ func TestBackupTellsWhatWasLostHoweverItIsSaved(t *testing.T) {
 func TestDamagedFileIsRefused(t *testing.T) {
 	text, _ := savedFile(t)
 	for cause, damaged := range map[string]string{
-		"has no last line":            text[:strings.Index(text, lossTitle)],
+		"has no last line":            strings.Split(text, lossTitle)[0],
 		"on what was lost is damaged": strings.Replace(text, lossPrefix+"H4sI", lossPrefix+"H5sI", 1),
 		"names both":                  strings.Replace(text, "of widgets", "of gadgets", 1),
 	} {

@@ -61,7 +61,7 @@ func TestLargestPolicyLosesNoEventAndNoWarningWaits(t *testing.T) {
 			corev1.EventTypeWarning: 0, corev1.EventTypeNormal: float64(manifest.MaxCRDs-eventBurst) / eventRate,
 		} {
 			arrivals := server.arrivals[eventType]
-			assert.Equal(t, manifest.MaxCRDs, len(arrivals), eventType)
+			assert.Len(t, arrivals, manifest.MaxCRDs, eventType)
 			assert.InDelta(t, seconds, arrivals[len(arrivals)-1].Sub(began).Seconds(), 2, eventType)
 		}
 	})

@@ -88,11 +88,12 @@ func (p *Page) findings(findings []Finding, harmlessLimit int) {
 		case harmless < harmlessLimit || p.all:
 			harmless++
 			verdict := ""
-			if f.later != "" {
+			switch {
+			case f.later != "":
 				verdict = ": " + f.later
-			} else if f.Accepted {
+			case f.Accepted:
 				verdict = ": accepted"
-			} else if f.Severity != "" {
+			case f.Severity != "":
 				verdict = ": " + strings.ToLower(severityTitles[f.Severity])
 			}
 			p.line("  %s %s%s%s", p.paint(yellow, "-"), f.ID, verdict, f.note())
