@@ -219,7 +219,7 @@ spec:
           kind: CRDPolicy
           metadata:
             annotations:
-              crdmanager.cattle.io/revision: 8d747a63f7b1
+              crdmanager.cattle.io/revision: be371ac3bca5
             name: default
           spec:
             manager: default
@@ -250,7 +250,7 @@ spec:
       priorityClassName: "system-cluster-critical"
       containers:
         - name: manager
-          image: "crd-manager:v0.2.0"
+          image: "crd-manager:v0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -264,7 +264,7 @@ spec:
             - --namespace=kube-system
             - --name=default
             - --policy-file=/etc/crd-manager/policy.yaml
-            - --revision=8d747a63f7b1
+            - --revision=be371ac3bca5
             - --distribution=auto
             - --suspend=false
             - --remove-after=1h

@@ -8,7 +8,7 @@ metadata:
   name: crd-manager
   namespace: kube-system
 spec:
-  chart: https://%{KUBERNETES_API}%/static/charts/crd-manager-0.2.0.tgz
+  chart: https://%{KUBERNETES_API}%/static/charts/crd-manager-0.3.0.tgz
   targetNamespace: kube-system
   # The default is to uninstall the release after a failure.
   failurePolicy: abort

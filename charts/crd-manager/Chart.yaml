@@ -2,8 +2,8 @@ apiVersion: v2
 name: crd-manager
 description: Keeps CustomResourceDefinitions present, current and safe, and tells operators when they may start.
 type: application
-version: 0.2.0
-appVersion: v0.2.0
+version: 0.3.0
+appVersion: v0.3.0
 icon: file://assets/logos/crd-manager.svg
 keywords: [crd, operator, k3s, rke2]
 annotations:

@@ -12,7 +12,7 @@ image:
   repository: crd-manager
   # The chart's appVersion, which "" also means. "helm upgrade --reuse-values" would keep the old
   # chart's tag: use --reset-then-reuse-values.
-  tag: v0.2.0
+  tag: v0.3.0
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 

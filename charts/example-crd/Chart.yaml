@@ -8,6 +8,6 @@ annotations:
   catalog.cattle.io/release-name: example-crd
 dependencies:
   - name: crd-manager
-    version: ">= 0.2.0-0"
+    version: ">= 0.3.0-0"
     repository: file://../crd-manager
     condition: crd-manager.enabled

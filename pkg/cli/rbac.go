@@ -16,15 +16,15 @@ import (
 
 func newRBAC(global *globalFlags) *cobra.Command {
 	var (
-		o             = oneShot{global: global}
-		form, account string
+		o                       = oneShot{global: global}
+		form, account, subchart string
 	)
 	cmd := &cobra.Command{
 		Use:   "rbac",
 		Short: "Print the rights that a manager needs for the objects of a policy's CRDs",
 		Long: `Print the chart's values, or a ClusterRole, with which a manager may read and rewrite the objects of
 exactly the kinds that it keeps current. The chart works those out itself for the files that it can see.`,
-		Example: `  crd-manager rbac --policy default >rights.yaml    # for helm upgrade --values
+		Example: `  crd-manager rbac --policy default >rights.yaml    # for helm upgrade --reset-then-reuse-values --values
   crd-manager rbac -f crds/ -o clusterrole --service-account crd-manager/crd-manager | kubectl apply -f -`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -40,15 +40,23 @@ exactly the kinds that it keeps current. The chart works those out itself for th
 			names := sets.New[string]()
 			for _, rights := range all {
 				names.Insert(rights.CRDs...)
-				documents = append(documents, rights.ClusterRole())
-				if account != "" {
-					documents = append(documents, rights.Binding(subject))
+				if account == "" {
+					documents = append(documents, rights.ClusterRole())
+					continue
 				}
+				role, binding := rights.For(subject)
+				documents = append(documents, role, binding)
 			}
-			if form == "values" {
-				documents = []any{map[string]map[string][]string{"rbac": {"objects": sets.List(names)}}}
+			if form != "values" {
+				return printYAML(cmd.OutOrStdout(), documents)
 			}
-			return printYAML(cmd.OutOrStdout(), documents)
+			var values any = map[string]map[string][]string{"rbac": {"objects": sets.List(names)}}
+			hint := "# Add these to the release's values. For a parent chart, pass --subchart crd-manager.\n"
+			if subchart != "" {
+				values, hint = map[string]any{subchart: values}, "# Add these to the release's values.\n"
+			}
+			_, _ = io.WriteString(cmd.OutOrStdout(), hint) // the next write fails too
+			return printYAML(cmd.OutOrStdout(), []any{values})
 		},
 	}
 	flags := cmd.Flags()
@@ -57,7 +65,8 @@ exactly the kinds that it keeps current. The chart works those out itself for th
 	flags.StringVar(&o.livePolicy, "policy", "", "CRDPolicy in the cluster")
 	flags.StringVar(&o.policyFile, "policy-file", "", "file of CRDPolicies")
 	choiceVar(flags, &form, "output", "o", "what to print", "values", "clusterrole")
-	flags.StringVar(&account, "service-account", "", "NAMESPACE/NAME of the manager's account, to print a binding too")
+	flags.StringVar(&account, "service-account", "", "NAMESPACE/NAME of the manager's account, to bind the role to (default: label it for rbac.aggregate)")
+	flags.StringVar(&subchart, "subchart", "", "put the values under this key, for a parent chart")
 	cmd.MarkFlagsOneRequired("policy", "policy-file", "filename", "chart")
 	cmd.MarkFlagsMutuallyExclusive("policy", "policy-file", "filename")
 	cmd.MarkFlagsMutuallyExclusive("policy", "policy-file", "chart")

@@ -81,9 +81,11 @@ metadata:
   name: crd-manager-{{ .spec.manager }}
   namespace: {{ quote $chart.Release.Namespace }}
   {{- include "crd-manager.hookAnnotations" (list "post-delete" "-30") | nindent 2 }}
-{{- /* Only an update sets a fence. A first install, whose image may well be wrong, is spared the Job. */ -}}
-{{- $updates := $chart.Release.IsUpgrade -}}
-{{- range keys .kinds -}}
+{{- /* Only an update sets a fence, of a kind whose objects the manager may read. A first install that can make
+none is spared the Job, since its image may well be wrong. */ -}}
+{{- $rbac := $chart.Values.rbac -}}
+{{- $updates := or $chart.Release.IsUpgrade $rbac.objectGroups $rbac.aggregate -}}
+{{- range concat (keys .kinds) ($rbac.objects | default list) -}}
   {{- if and (not $updates) (include "crd-manager.manages" (dict "name" . "rules" $.spec.rules "chart" $chart)) -}}
     {{- $updates = lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" . -}}
   {{- end -}}

@@ -8,19 +8,31 @@
   "helm-controller" (dict "helmcharts.helm.cattle.io" "HelmChart" "helmchartconfigs.helm.cattle.io" "HelmChartConfig") -}}
 {{- range .spec.sources }}{{ $_ := merge $kinds (get $embedded (.embedded | default "") | default dict) }}{{ end -}}
 {{- range $text := .texts -}}
-  {{- range regexSplit "(?m)^---([ \t\r].*)?$" (trimPrefix "\ufeff" $text) -1 -}}
-    {{- $document := dict -}}
-    {{- if contains "CustomResourceDefinition" . }}{{ $document = fromYaml . }}{{ end -}}
-    {{- range ternary $document.items (list $document) (kindIs "slice" $document.items) -}}
-      {{- /* The items of a CustomResourceDefinitionList may leave their kind out. */ -}}
-      {{- if hasPrefix "CustomResourceDefinition" (toString (.kind | default $document.kind)) -}}
-        {{- $name := toString (.metadata).name -}}
-        {{- if regexMatch "^[a-z0-9][-a-z0-9]*(\\.[a-z0-9][-a-z0-9]*){2,}$" $name }}{{ $_ := set $kinds $name ((.spec).names).kind }}{{ end -}}
-      {{- end -}}
+  {{- $text = trimPrefix "\ufeff" $text -}}
+  {{- /* JSON documents follow each other with nothing between them. */ -}}
+  {{- if regexMatch "^\\s*\\{" $text }}{{ $text = regexReplaceAll "\\}\\s*\\n\\{" $text "}\n---\n{" }}{{ end -}}
+  {{- range regexSplit "(?m)^---([ \t\r].*)?$" $text -1 -}}
+    {{- if contains "CustomResourceDefinition" . -}}
+      {{- $document := fromJson . -}}
+      {{- if hasKey $document "Error" }}{{ $document = fromYaml . }}{{ end -}}
+      {{- include "crd-manager.addKinds" (dict "kinds" $kinds "document" $document "kind" "") -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
 {{- $_ := set . "kinds" $kinds -}}
+{{- end -}}
+
+{{/* Adds to "kinds" a "document", or its items. Those of a typed list may leave their "kind" out. */}}
+{{- define "crd-manager.addKinds" -}}
+{{- $kind := toString (.document.kind | default .kind) -}}
+{{- if kindIs "slice" .document.items -}}
+  {{- range .document.items -}}
+    {{- if kindIs "map" . }}{{ include "crd-manager.addKinds" (dict "kinds" $.kinds "document" . "kind" (trimSuffix "List" $kind)) }}{{ end -}}
+  {{- end -}}
+{{- else if eq $kind "CustomResourceDefinition" -}}
+  {{- $name := toString (.document.metadata).name -}}
+  {{- if regexMatch "^[a-z0-9][-a-z0-9]*(\\.[a-z0-9][-a-z0-9]*){2,}$" $name }}{{ $_ := set .kinds $name ((.document.spec).names).kind }}{{ end -}}
+{{- end -}}
 {{- end -}}
 
 {{/* Empty unless the manager keeps a CRD current. Takes a dict of its "name", the policy's "rules" and the "chart". */}}

@@ -5,6 +5,6 @@ version: 2.0.0
 appVersion: v2.0.0
 dependencies:
   - name: crd-manager
-    version: ">= 0.2.0-0"
+    version: ">= 0.3.0-0"
     repository: file://../crd-manager
     condition: crd-manager.enabled

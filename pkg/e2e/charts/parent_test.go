@@ -7,10 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
@@ -41,15 +42,9 @@ func (r *parentRelease) deploy(version, rule string, crd *fixture.CRD) {
 			r.Name, rule),
 	})
 	rendered := r.Helm("helm4", "template", "op", chart, "--show-only", "templates/all.yaml").Succeeds(r.T).Stdout
-	var policy string
-	for document := range strings.SplitSeq(rendered, "\n---\n") {
-		var configMap corev1.ConfigMap
-		require.NoError(r.T, yaml.Unmarshal([]byte(document), &configMap))
-		if text, isPolicy := configMap.Data["policy.yaml"]; isPolicy {
-			policy = text
-		} else if configMap.Kind == "ConfigMap" {
-			r.RunKubectl(document, "apply", "-f", "-").Succeeds(r.T)
-		}
+	policy := objectsIn[appsv1.Deployment](r.World, rendered, "Deployment")["crd-manager-op"].Spec.Template.Annotations[policyAnnotation]
+	for _, configMap := range objectsIn[corev1.ConfigMap](r.World, rendered, "ConfigMap") {
+		r.RunKubectl(fixture.YAML(configMap), "apply", "-f", "-").Succeeds(r.T)
 	}
 	flag := func(name string) string { return regexp.MustCompile(name + `=(\S+)`).FindStringSubmatch(rendered)[1] }
 	if flag("--revision") == r.revision {

@@ -116,6 +116,9 @@ func TestAlerts(t *testing.T) {
 	w.Exec(w.Kubeconfig, "", promtool, "test", "rules", w.File("alerts_test.yaml", string(cases))).Succeeds(t)
 }
 
+// policyAnnotation holds the policy file in the manager's pod.
+const policyAnnotation = "crdmanager.cattle.io/policy-file"
+
 // objectsIn returns the rendered objects of a kind, by name.
 func objectsIn[T any](w *world.World, rendered, kind string) map[string]T {
 	w.T.Helper()

@@ -41,9 +41,13 @@ func TestChartGrantsExactlyTheKindsThatItManages(t *testing.T) {
 	const widgets, gadgets = "widgets.example.com", "gadgets.other.example.org"
 	w := offline(t)
 	widget := fixture.Simple(widgets, `a: {type: string, description: "name: secrets.example.com\n---\nkind: CustomResourceDefinition"}`)
-	both := fixture.YAML(widget, fixture.Simple(gadgets, world.Size))
-	list, err := json.Marshal(map[string]any{"apiVersion": "v1", "kind": "List", "items": []*fixture.CRD{widget, fixture.Simple(gadgets, world.Size)}})
-	require.NoError(t, err)
+	gadget := fixture.Simple(gadgets, world.Size)
+	asJSON := func(value any) string {
+		text, err := json.Marshal(value)
+		require.NoError(t, err)
+		return string(text)
+	}
+	both, list := fixture.YAML(widget, gadget), asJSON(map[string]any{"apiVersion": "v1", "kind": "List", "items": []*fixture.CRD{widget, gadget}})
 	federator := []string{world.HelmReleases, world.ProjectCharts}
 
 	for name, test := range map[string]struct {
@@ -52,7 +56,10 @@ func TestChartGrantsExactlyTheKindsThatItManages(t *testing.T) {
 	}{
 		"two documents":         {both, "policy: {embedded: []}", []string{widgets, gadgets}},
 		"from a Windows editor": {"\ufeff---\r\n# first\r\n--- # CRDs\r\n" + strings.ReplaceAll(both, "\n", "\r\n"), "policy: {embedded: []}", []string{widgets, gadgets}},
-		"a List in JSON":        {string(list), "policy: {embedded: []}", []string{widgets, gadgets}},
+		"a List in JSON":        {list, "policy: {embedded: []}", []string{widgets, gadgets}},
+		"JSON as jq writes it":  {strings.ReplaceAll(asJSON(widget), "/", `\/`) + "\n" + asJSON(gadget) + "\n", "policy: {embedded: []}", []string{widgets, gadgets}},
+		"Lists in a List, and an empty item": {"{apiVersion: v1, kind: List, items: [null, " + list + "]}", "policy: {embedded: []}",
+			[]string{widgets, gadgets}},
 		"rules that leave one alone": {both, `policy: {embedded: [], rules: [{name: "*", mode: Require}, {name: "w?dgets.*", mode: Manage}]}`,
 			[]string{widgets}},
 		"a source that it cannot see":      {"", "{policy: {embedded: [], sources: [{configMap: a}]}, rbac: {objects: [" + gadgets + "]}}", []string{gadgets}},
@@ -90,6 +97,15 @@ func TestRBACCommandPrintsWhatTheChartCannotSee(t *testing.T) {
 	assert.Equal(t, []string{w.Widgets}, objectRights(w, render(w, "--values", values, "--set=policy.embedded=null,policy.rules[0].name=*,policy.rules[0].mode=Require")))
 	assert.ElementsMatch(t, []string{w.Widgets, gadgets}, objectRights(w, w.CLI(0, "rbac", "-f", w.Path(crds...), "-o", "clusterrole").Stdout))
 
+	assert.Contains(t, w.CLI(0, append(args, "--subchart=crds")...).Stdout, "\ncrds:\n  rbac:\n")
+	roleOf := func(crd *fixture.CRD) map[string]rbacv1.ClusterRole {
+		return objectsIn[rbacv1.ClusterRole](w, w.CLI(0, "rbac", "-f", w.Path(crd), "-oclusterrole", "--service-account=a/b").Stdout, "ClusterRole")
+	}
+	for name, role := range roleOf(crds[0]) {
+		assert.NotContains(t, roleOf(crds[1]), name, "the role for other files would replace this one")
+		assert.Empty(t, role.Labels, "another manager would get it too")
+	}
+
 	role := w.CLI(0, append(args, "-o", "clusterrole", "--service-account", w.Name+"/manager")...).Stdout
 	w.RunKubectl(role, "apply", "-f", "-").Succeeds(t)
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
@@ -99,7 +115,7 @@ func TestRBACCommandPrintsWhatTheChartCannotSee(t *testing.T) {
 func TestChartKnowsTheKindsOfItsEmbeddedBundles(t *testing.T) {
 	w := offline(t)
 	rendered := render(w, "--set=distribution=other")
-	policy := w.File("policy.yaml", managerPod(w).Annotations["crdmanager.cattle.io/policy-file"])
+	policy := w.File("policy.yaml", managerPod(w).Annotations[policyAnnotation])
 	kubeconfig := w.File("unused", "{apiVersion: v1, kind: Config, current-context: a, contexts: [{name: a, context: {cluster: a}}], "+
 		"clusters: [{name: a, cluster: {server: 'https://127.0.0.1:1'}}]}")
 	printed := w.Exec(kubeconfig, "", world.Binary, "rbac", "--policy-file", policy, "--distribution=other", "-o", "clusterrole").Succeeds(t).Stdout

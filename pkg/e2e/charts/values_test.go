@@ -42,7 +42,7 @@ func TestHelmRefusesWhatTheManagerWould(t *testing.T) {
   rules:
     - {name: "*", accept: ["FieldRemoved:status", "TypeChanged:status.a[].b@3f9a1c"]}
     - {name: a.b.c, overrideDistribution: true, accept: ["FieldRemoved:spec.\"$(a) {{ b }}: #\""]}`)
-	file := managerPod(w, "--values", values).Annotations["crdmanager.cattle.io/policy-file"]
+	file := managerPod(w, "--values", values).Annotations[policyAnnotation]
 	policies, err := policyfile.Read(t.Context(), w.File("policy.yaml", file), nil)
 	require.NoError(t, err)
 	assert.Equal(t, []string{`FieldRemoved:spec."$(a) {{ b }}: #"`}, policies[0].Spec.Rules[2].Accept)

@@ -28,7 +28,7 @@ func TestPlanAndApply(t *testing.T) {
 	text := w.CLI(1, "plan", "-f", second).Stdout
 	assert.True(t, strings.HasPrefix(text, w.Widgets+": Blocked"), "harm comes first:\n%s", text)
 	assert.Equal(t, 8, strings.Count(text, "default/o-"))
-	assert.Contains(t, text, "--accept '"+w.Widgets+"=FieldRemoved:spec.colour'")
+	assert.Regexp(t, "--accept '"+w.Widgets+"=FieldRemoved:spec.colour@[0-9a-f]{6}'", text)
 	assert.NotContains(t, text, "\x1b", "no colour in a pipe")
 
 	var plan struct {

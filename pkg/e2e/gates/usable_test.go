@@ -132,7 +132,7 @@ func TestRollbackThatTheLiveCRDCannotServe(t *testing.T) {
 			assert.False(t, entry.Ready)
 			require.True(t, entry.Degraded)
 			assert.NotContains(t, entry.Message, "spec.colour")
-			assert.Contains(t, w.AwaitCondition(w.Name, v1alpha1.ConditionDegraded, true).Message, holder)
+			assert.Contains(t, w.AwaitCondition(w.Name, v1alpha1.ConditionDegraded, true).Message, "rollback: true")
 			require.Error(t, w.OwnGate().Check(w.Ctx))
 			w.CLI(1, "plan", "--policy", w.Name, "--bundle-dir", w.Bundles)
 

@@ -47,11 +47,11 @@ func TestDeletionThatHangsOnADeadWebhook(t *testing.T) {
 			crd := webhook.Converted(w, world.CertificateOf(webhook.Server))
 			w.Overwrite("old-operator", crd)
 			w.AwaitSpec(w.Widgets, "v2", "a", "amount: 7")
+			test.kill(webhook) // now, or the manager would move the object to where it needs no webhook
 			w.Manager()
 			w.Release(test.rules, crd)
 			w.AwaitCondition(w.Name, v1alpha1.ConditionReady, true)
 
-			test.kill(webhook)
 			uid := w.CRD(w.Widgets).UID
 			require.NoError(t, w.CRDs.Delete(w.Ctx, w.Widgets, metav1.DeleteOptions{}))
 			var message string

@@ -38,6 +38,16 @@ func TestReplacedPodKeepsToItsOwnRevision(t *testing.T) {
 		})
 		op.restart()
 		op.writeColour("a", "blue", "size: 1")
+		assert.Empty(t, op.errorsOf(1))
+
+		t.Log("it has no files of its own, and still repairs")
+		record := w.CRD(w.Widgets).Annotations[v1alpha1.AnnotationRecord]
+		w.Edit("rival", w.Widgets, func(crd *fixture.CRD) {
+			delete(compat.RootSchema(&crd.Spec, "v1alpha1").Properties["spec"].Properties, "size")
+			crd.Spec.Versions[0].Served = false // so that the operator's own writes prune nothing meanwhile
+		})
+		w.AwaitSpec(w.Widgets, "v1alpha1", "a", "size: 1, colour: blue")
+		assert.Equal(t, record, w.CRD(w.Widgets).Annotations[v1alpha1.AnnotationRecord])
 
 		w.helm("rollback", "op", "1", "--wait").Succeeds(t)
 		w.awaitManager("op")
@@ -45,7 +55,6 @@ func TestReplacedPodKeepsToItsOwnRevision(t *testing.T) {
 		op.awaitWork(1, "a", "size: 1, colour: blue")
 		op.checkOut(1)
 		op.awaitSource()
-		assert.Empty(t, op.errorsOf(1))
 	})
 }
 

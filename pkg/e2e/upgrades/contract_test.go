@@ -51,7 +51,7 @@ func TestRollbackIsAheadUntilAccepted(t *testing.T) {
 	w.Release("", w.Widget(world.Size, world.Colour))
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
 	w.Release("", w.Widget(world.Size))
-	assert.Contains(t, w.Await(w.Widgets, v1alpha1.StateAhead, v1alpha1.ReasonOlderSource).Message, `"FieldRemoved:spec.colour"`)
+	assert.Contains(t, w.Await(w.Widgets, v1alpha1.StateAhead, v1alpha1.ReasonOlderSource).Message, "set rollback: true")
 	w.Release("{name: "+w.Widgets+", accept: ['FieldRemoved:spec']}", w.Widget(world.Size))
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
 }

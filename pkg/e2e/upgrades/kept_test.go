@@ -134,7 +134,9 @@ func killAfterContraction(w *world.World, signal syscall.Signal, args ...string)
 			return
 		}
 		proxy.ForwardUnanswered(request)
-		require.NoError(w.T, syscall.Kill(process.Load().PID(), signal))
+		if err := syscall.Kill(process.Load().PID(), signal); err != nil {
+			w.T.Error(err) // not on the test's goroutine
+		}
 		<-request.Context().Done()
 	})
 	process.Store(w.Start(proxy.Kubeconfig(), w.Program, append([]string{"apply"}, args...)...))

@@ -169,7 +169,7 @@ func TestCommandThatPlanSuggestsKeepsABackup(t *testing.T) {
 	source := w.Path(w.Widget(world.Size))
 	shown := w.Exec(w.UserKubeconfig, "", world.Binary, "plan", "-f", source, "--adopt", "IfUnclaimed").Stdout
 	flags := strings.Join(regexp.MustCompile(`(?m)^ +--[^\\\n]*`).FindAllString(shown, -1), " ")
-	require.Contains(t, flags, "--backup", shown)
+	require.Contains(t, flags, "--accept", shown)
 
 	folder := t.TempDir()
 	w.Exec(w.UserKubeconfig, "", "sh", "-c", `cd "$1" && "$0" apply -f "$2" --adopt IfUnclaimed `+flags, world.Binary, folder, source).Succeeds(t)

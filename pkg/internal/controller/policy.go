@@ -36,6 +36,7 @@ type policy struct {
 
 	// These belong to onPolicy, which lasso never runs twice at once for a policy.
 	heldSince, publishedAt time.Time
+	hasPublished           bool
 	rights                 rightsReview
 }
 

@@ -49,8 +49,9 @@ func (p *policy) publish(live *v1alpha1.CRDPolicy) error {
 		Revision: own, OtherRevision: other, Guarded: p.guards.inForce(), WebhookProblem: p.webhook.Load().whyNotInForce(), Now: metav1.Now().Rfc3339Copy(),
 	})
 	next.LastServedTime = live.Status.LastServedTime
-	// The time alone is worth a write only once for each leader: at rest nothing is written.
-	if !equality.Semantic.DeepEqual(next, live.Status) || p.publishedAt.IsZero() {
+	// The time alone is worth a write only to a new leader, and not after a mere restart: at rest nothing is written.
+	isTakenUp := !p.hasPublished && (next.LastServedTime == nil || time.Since(next.LastServedTime.Time) > resyncPeriod)
+	if !equality.Semantic.DeepEqual(next, live.Status) || isTakenUp {
 		next.LastServedTime = new(metav1.Now())
 		updated := *live
 		updated.Status, updated.ManagedFields = next, nil
@@ -62,6 +63,7 @@ func (p *policy) publish(live *v1alpha1.CRDPolicy) error {
 			p.announce(event)
 		}
 	}
+	p.hasPublished = true
 	p.metrics.SetStatus(p.name, next)
 	return nil
 }

@@ -71,6 +71,7 @@ func (p *policy) keepLoading(ctx context.Context, l *loader, previous *source.Sn
 		}
 		var retry <-chan time.Time
 		if snapshot, err := source.Load(ctx, sources, l.revisions, previous); err == nil {
+			snapshot = p.withStandIns(ctx, snapshot, previous)
 			p.mutex.Lock()
 			l.snapshot, previous = snapshot, snapshot
 			p.mutex.Unlock()

@@ -3,6 +3,7 @@ package oneshot
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,7 +21,8 @@ import (
 
 // Rights are what a manager needs to inspect and migrate the objects of its CRDs.
 type Rights struct {
-	Policy, Manager string
+	// Name tells their role from that of other policies or files.
+	Name, Manager string
 	// CRDs are those that it keeps current.
 	CRDs []string
 }
@@ -34,7 +36,7 @@ func LiveRights(ctx context.Context, clients *kube.Clients, name string) (Rights
 	if policy.Status.ObservedGeneration != policy.Generation {
 		return Rights{}, fmt.Errorf("no manager has read the sources of policy %s yet; wait for that, or pass them with -f", name)
 	}
-	rights := Rights{Policy: name, Manager: policy.Spec.Manager}
+	rights := Rights{Name: name, Manager: policy.Spec.Manager}
 	for _, entry := range policy.Status.Entries() {
 		if entry.Mode == v1alpha1.ModeManage {
 			rights.CRDs = append(rights.CRDs, entry.Name)
@@ -48,20 +50,23 @@ func RightsOf(job Job, distribution v1alpha1.Distribution) (Rights, error) {
 	all, _, err := plan.DesiredCRDs(plan.Input{
 		Policy: job.Policy, CRDs: job.Files.CRDs, Distribution: cmp.Or(distribution, v1alpha1.DistributionUnknown),
 	})
-	rights := Rights{Policy: job.Policy.Name, Manager: cmp.Or(job.Policy.Spec.Manager, v1alpha1.DefaultName)}
+	rights := Rights{Name: job.Policy.Name, Manager: cmp.Or(job.Policy.Spec.Manager, v1alpha1.DefaultName)}
 	for _, desired := range all {
 		if desired.Source != nil && desired.Updates() {
 			rights.CRDs = append(rights.CRDs, desired.Name)
 		}
 	}
+	if job.Origin == plan.FromFlags {
+		rights.Name = fmt.Sprintf("%.5x", sha256.Sum256([]byte(strings.Join(rights.CRDs, " "))))
+	}
 	return rights, err
 }
 
-// ClusterRole has the label by which a manager with rbac.aggregate gets its rules.
+// ClusterRole has the label by which the manager gets its rules, if it has rbac.aggregate.
 func (r Rights) ClusterRole() *rbacv1.ClusterRole {
 	role := &rbacv1.ClusterRole{
 		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
-		ObjectMeta: metav1.ObjectMeta{Name: "crd-manager-policy-" + r.Policy, Labels: map[string]string{"crdmanager.cattle.io/aggregate-to": r.Manager}},
+		ObjectMeta: metav1.ObjectMeta{Name: "crd-manager-objects-" + r.Name, Labels: map[string]string{"crdmanager.cattle.io/aggregate-to": r.Manager}},
 	}
 	resources := map[string][]string{}
 	for _, name := range slices.Sorted(slices.Values(r.CRDs)) {
@@ -76,13 +81,14 @@ func (r Rights) ClusterRole() *rbacv1.ClusterRole {
 	return role
 }
 
-// Binding gives that role to a ServiceAccount.
-func (r Rights) Binding(account cache.ObjectName) *rbacv1.ClusterRoleBinding {
-	name := r.ClusterRole().Name
-	return &rbacv1.ClusterRoleBinding{
+// For returns a role and a binding that give the rights to one ServiceAccount alone.
+func (r Rights) For(account cache.ObjectName) (*rbacv1.ClusterRole, *rbacv1.ClusterRoleBinding) {
+	role := r.ClusterRole()
+	role.Name, role.Labels = role.Name+":"+account.Namespace+":"+account.Name, nil
+	return role, &rbacv1.ClusterRoleBinding{
 		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRoleBinding"},
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: name},
+		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role.Name},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: account.Namespace, Name: account.Name}},
 	}
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
+	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
 // What a CRD has beyond its source is in its record, and in a copy of that in the policy's status.
@@ -60,4 +62,22 @@ func recordCopy(desired Desired, observed Observation) string {
 	}
 	record.IsShort = false
 	return record.String()
+}
+
+// StandIn returns a live CRD as a source, or nil if it has lost something since our last write.
+func StandIn(live *CRD) *manifest.CRD {
+	spec := harm.Unfence(&live.Spec).DeepCopy()
+	record, found := marks.ReadRecord(&live.ObjectMeta)
+	if !found || !record.Expanded(spec).Describes(spec) {
+		return nil
+	}
+	if compat.HasWebhook(spec) && record.CA != compat.CAElement(spec) {
+		spec.Conversion.Webhook.ClientConfig.CABundle = nil // whoever injects it may renew it
+	}
+	standIn, err := manifest.New(&CRD{ObjectMeta: metav1.ObjectMeta{Name: live.Name}, Spec: *spec}, "the cluster")
+	if err != nil {
+		return nil
+	}
+	standIn.FromCluster = true
+	return standIn
 }

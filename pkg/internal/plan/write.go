@@ -109,6 +109,13 @@ func claimed(desired Desired, live *CRD, spec *compat.Spec) *CRD {
 func (u update) written(spec *compat.Spec) *CRD {
 	crd := claimed(u.crd, u.observed.Live, spec)
 	meta, specChanges := &crd.ObjectMeta, !compat.Equal(spec, &u.observed.Live.Spec)
+	if u.crd.Source.FromCluster {
+		// The record goes on describing the real source, which will be back.
+		record := u.record
+		record.BeyondSource = false
+		record.Write(meta)
+		return crd
+	}
 	spec = harm.Unfence(spec)
 	isSource := compat.Equal(spec, u.source)
 

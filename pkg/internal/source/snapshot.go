@@ -21,7 +21,7 @@ type Snapshot struct {
 	manifest.Set
 	// Failures are the sources that cannot be used. None of their CRDs is in CRDs.
 	Failures []error
-	// LastRead are the CRDs that remote sources gave before, while one is among the Failures.
+	// LastRead stand in for the CRDs of sources among the Failures, so that repairs go on.
 	LastRead []*manifest.CRD
 	// Revisions are those that the sources say they belong to.
 	Revisions []string
@@ -75,7 +75,7 @@ func Load(ctx context.Context, entries []Entry, revisions Revisions, previous *S
 		case isOther && before.Revision == expected:
 			contents[i] = before
 		case isOther && revisions.Policy != "":
-			contents[i] = content{err: fmt.Errorf("%s belongs to revision %s, and waits for the policy, which is of revision %s", entry, read.Revision, expected)}
+			contents[i] = content{err: otherRevisionError{source: entry.String(), revision: read.Revision, expected: expected}}
 		case before.sum == read.sum:
 			contents[i].set, contents[i].err = before.set, before.err
 		default:
@@ -95,6 +95,18 @@ func Load(ctx context.Context, entries []Entry, revisions Revisions, previous *S
 	_ = parsing.Wait()
 	snapshot.merge(entries, contents, previous)
 	return snapshot, nil
+}
+
+type otherRevisionError struct{ source, revision, expected string }
+
+func (e otherRevisionError) Error() string {
+	return fmt.Sprintf("%s belongs to revision %s, and waits for the policy, which is of revision %s", e.source, e.revision, e.expected)
+}
+
+// IsOfOtherRevision reports whether a source has failed because an upgrade or a rollback has replaced it.
+func IsOfOtherRevision(failure error) bool {
+	_, isOther := errors.AsType[otherRevisionError](failure)
+	return isOther
 }
 
 // IsRetriable reports whether a remote source's failure may pass by itself.

@@ -24,6 +24,8 @@ type CRD struct {
 	From string
 	// FromParent means that it is a file of the chart that has crd-manager as a subchart.
 	FromParent bool
+	// FromCluster means that it is the live CRD as we left it, and stands in for a source that cannot be read.
+	FromCluster bool
 	// ShortNames are those of Spec, at hand without unpacking it.
 	ShortNames []string
 	// Elements describes Spec, and is worked out on first use.
@@ -55,7 +57,8 @@ func (c *CRD) Same(other *CRD) bool {
 	if c == other || c == nil || other == nil {
 		return c == other
 	}
-	return c.FromParent == other.FromParent && maps.Equal(c.Annotations, other.Annotations) && c.SameDefinition(other)
+	return c.FromParent == other.FromParent && c.FromCluster == other.FromCluster &&
+		maps.Equal(c.Annotations, other.Annotations) && c.SameDefinition(other)
 }
 
 // SameDefinition is Same, whichever releases the two came from.
