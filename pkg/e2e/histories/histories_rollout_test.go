@@ -236,9 +236,9 @@ func (h *historyRun) command(w *world.World, name string, args ...string) map[st
 func (h *historyRun) checkPrediction(a *applyRun) {
 	// A plan cannot know what clients will write, nor what a webhook that is not in use yet will answer.
 	isUnchecked := func(u *crdUpdate) bool { return u.converted && len(u.lastPlan().UncheckedVersions) > 0 }
-	// Nor that another writer will move the storage of a release that cannot start.
+	// Nor that another writer will move the storage of a release that cannot start, or undo what a spent accept let through.
 	isSwitchedByOthers := func(u *crdUpdate) bool {
-		return u.overwrite != nil && storageOf(u.overwrite).Name != storageOf(u.before).Name
+		return u.overwrite != nil && (storageOf(u.overwrite).Name != storageOf(u.before).Name || len(u.accepted) > 0)
 	}
 	if a.isDisturbed || len(h.violations[commandFailed]) > 0 ||
 		slices.ContainsFunc(a.updates, isUnchecked) || slices.ContainsFunc(a.updates, isSwitchedByOthers) {

@@ -168,3 +168,22 @@ func TestARemovedValueDoesNotReturnWithItsField(t *testing.T) {
 	awaitLiveSchema(w)
 	w.RequireSpec("v1", "a", "size: 1")
 }
+
+func TestOverwriteDoesNotMoveStorageBehindAWebhookThatDropsValues(t *testing.T) {
+	w := world.Shared(t)
+	webhook := w.NewConverter()
+	webhook.Alive.Store(true)
+	webhook.DropsColour.Store(true)
+	w.Inherit(w.At("v1", world.Size, world.Colour))
+	w.StoreWidget("a", "size: 7, colour: red")
+	next := fixture.New(w.Widgets, fixture.Version("v1", world.Size+","+world.Colour), fixture.Version("v2", world.Amount))
+	next.Spec.Conversion = webhook.Converted(w, world.CertificateOf(webhook.Server)).Spec.Conversion
+	source := w.Path(next)
+	w.CLI(1, "apply", "-f", source)
+
+	w.Overwrite("kubectl", next)
+	w.CLI(1, "apply", "-f", source)
+	awaitLiveSchema(w)
+	w.PatchObject(w.Widgets, "v1", "a", `{"metadata": {"labels": {"written": "since"}}}`)
+	w.RequireSpec("v1", "a", "size: 7, colour: red")
+}

@@ -23,6 +23,21 @@ func withKept(live *compat.Spec, record marks.Record) (*compat.Spec, []compat.Fi
 	return compat.Options{Caution: record.Caution}.Restore(kept, live)
 }
 
+// withHeldStorage undoes another writer's move of storage to the source's version, while we hold that move. Without a
+// conversion webhook, the kept fields protect the values at either version. Behind one, nothing else would.
+func (u update) withHeldStorage() (*compat.Spec, []compat.Finding) {
+	kept, storage := u.record.Kept.Unpack(), compat.StorageVersion(u.Live)
+	if kept == nil || u.record.IsShort || !compat.HasWebhook(u.Live) || storage != compat.StorageVersion(u.crd.Source.Spec()) {
+		return u.Live, u.lost
+	}
+	held := compat.StorageVersion(kept)
+	if held == storage || !slices.Contains(u.observed.Live.Status.StoredVersions, held) {
+		return u.Live, u.lost
+	}
+	spec := compat.WithVersions(u.Live, func(v *compat.Version) { v.Storage = v.Name == held })
+	return spec, append(u.lost, compat.Finding{Kind: compat.StorageChanged, Subject: held})
+}
+
 // putBack describes those losses as additions.
 func (u update) putBack() (additions []string) {
 	for _, f := range u.lost {

@@ -51,6 +51,7 @@ func newUpdate(desired Desired, observed Observation, status Status) update {
 	u := update{crd: desired, observed: observed, status: status, record: observed.record(), unfenced: harm.Unfence(&observed.Live.Spec)}
 	u.record.Caution = max(u.record.Caution, observed.Caution)
 	u.Live, u.lost = withKept(u.unfenced, u.record)
+	u.Live, u.lost = u.withHeldStorage()
 	lastSource := u.record.Judged.Source
 	u.record = u.judgedRecord()
 	if u.record.Judged.Source != lastSource {

@@ -68,7 +68,7 @@ func tookFrom(loss *backup.Loss, forms []*form, saved *compat.Spec) func(compat.
 			return needsVersion(f.Subject)
 		case f.Kind == compat.ConversionChanged:
 			return compat.HasWebhook(saved)
-		case f.Kind == compat.TypeChanged:
+		case f.Kind == compat.TypeChanged || f.Kind == compat.FieldTyped:
 			return false // the old type would prune what has been set since, so declare gives the field both
 		case f.Kind.Prunes() || f.Kind == compat.NullableRemoved:
 			return slices.ContainsFunc(loss.Paths, func(path fieldpath.Path) bool { return f.Path().Covers(path) || path.Covers(f.Path()) })
