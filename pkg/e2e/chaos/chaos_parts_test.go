@@ -54,7 +54,7 @@ func (c *chaos) startReplica() *testcluster.Process {
 // partsOf returns a release's CRDs, with the source and the rules that go with them.
 func (c *chaos) partsOf(release int) (crds []*fixture.CRD, source, rules string) {
 	lost, file := world.Size, fmt.Sprintf("release-%d.yaml", release)
-	if release == 1 {
+	if c.newest == 1 { // a rollback that brought the field back would spend the accept
 		lost += "," + world.Colour
 	}
 	c.File("www/"+file, fixture.YAML(fixture.Simple(c.remotes, fmt.Sprintf("%s, extra%d: {type: string}", world.Size, release))))

@@ -133,6 +133,8 @@ func (c *chaos) deploy(release int) {
 	parts, source, rules := c.partsOf(release)
 	folder := c.Folder(append(parts, c.At(fmt.Sprint("v", release), world.Size, world.Colour), fixture.Simple(c.keeps, kept),
 		fixture.Simple(c.gadgets, fmt.Sprintf("%s, %s, extra%d: {type: string}", world.Size, world.Colour, release)), fixture.Simple(c.foreigns, world.Size))...)
+	// As an optional CRD, the one that is held keeps no other from its removals.
+	rules += ", {name: " + c.keeps + ", optional: true}"
 	c.SetPolicy(c.Name, fmt.Sprintf(`sources: [{directory: %s}, %s], rules: [{name: "*", adopt: IfUnclaimed}, %s]`, folder, source, rules))
 }
 

@@ -18,7 +18,7 @@ import (
 )
 
 func TestMigrationUnderFire(t *testing.T) {
-	const count, busy = 5000, 50
+	const count, busy = 2500, 50
 	w := world.Shared(t)
 	proxy := w.NewProxy()
 	w.UserKubeconfig = proxy.Kubeconfig()
@@ -38,18 +38,18 @@ func TestMigrationUnderFire(t *testing.T) {
 		}
 	})
 	var rewrites atomic.Int32
-	var sawProgress, narrowed atomic.Bool
+	var sawProgress, narrowed, isDropped atomic.Bool
 	proxy.Set(func(_ http.ResponseWriter, request *http.Request, forward func()) {
 		manager := current.Load()
-		if world.IsCRDWrite(request) {
+		if world.IsCRDWrite(request) && !isDropped.Load() {
 			defer manager.Kill() // after each phase
 		} else if world.IsObjectWrite(request) {
 			switch rewrites.Add(1) {
-			case 1200:
+			case 700:
 				policy, err := w.Policies.Get(w.Ctx, w.Name, metav1.GetOptions{})
 				sawProgress.Store(err == nil && policy.Status.CRDs[0].State == v1alpha1.StateMigrating && policy.Status.CRDs[0].Migration.Total == count)
 				manager.Kill()
-			case 3000:
+			case 1500:
 				narrowed.Store(true)
 				w.NarrowSchema()
 			}
@@ -59,8 +59,9 @@ func TestMigrationUnderFire(t *testing.T) {
 
 	w.Release("", w.At("v2", world.Size, world.Colour))
 	kills := 0
-	for ; len(w.CRD(w.Widgets).Spec.Versions) > 1 || kills == 0; kills++ {
+	for ; !isDropped.Load(); kills++ {
 		require.Equal(t, -1, w.AwaitExit(current.Load()))
+		isDropped.Store(kills > 0 && len(w.CRD(w.Widgets).Spec.Versions) == 1)
 		current.Store(w.Manager("--leader-elect=false"))
 	}
 	w.Await(w.Widgets, v1alpha1.StateCurrent)

@@ -27,14 +27,14 @@ func ChangeBetween(before, after *manifest.CRD, accepted compat.Accepted) (*harm
 	live.UID = "pretended"
 	observed := Observation{Live: live, Release: Alone}
 	observed.Record, _ = marks.ParseRecord(live.Annotations[v1alpha1.AnnotationRecord])
-	observed.Record.UID = live.UID
+	observed.Record.UID, observed.DryRuns = live.UID, map[string]bool{}
 	// An update expands a few times at most before it reads objects.
 	for range 10 {
 		switch d := Decide(desired, observed); d.Action {
 		case Inspect:
 			return &d.Inspection.Change, nil
 		case DryRun:
-			observed.DryRuns = map[string]bool{d.Part: true}
+			observed.DryRuns[d.Part] = true
 		case Expand, Mark, Record:
 			observed.Live = d.Write
 		default:
