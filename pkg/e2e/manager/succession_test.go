@@ -47,8 +47,13 @@ func TestStoppedWorkerEndsBeforeItsSuccessorBegins(t *testing.T) {
 				case !isAboutCRD || !isBehindFence.Load():
 				case lastRead.CompareAndSwap(nil, request):
 					<-request.Context().Done() // the worker gives up after a few seconds
-				case lastRead.Load().Context().Err() == nil:
-					overlapped.Store(true)
+				default:
+					// The end of one request and the start of the next can reach the proxy in either order.
+					select {
+					case <-lastRead.Load().Context().Done():
+					case <-time.After(time.Second):
+						overlapped.Store(true)
+					}
 				}
 				forward()
 			})
