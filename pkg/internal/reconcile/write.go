@@ -36,8 +36,8 @@ func (r *run) write(ctx context.Context, decision plan.Decision) error {
 		return err
 	}
 	var err error
-	// A repair cannot spare the time to watch for the end of older requests.
-	if (decision.Continues || decision.Action == plan.DropVersions) && !r.DryRun && !r.Memory.isRepair(r.Desired, decision) {
+	// Work on the objects may follow, and must not meet the old spec. A repair cannot spare the time to watch for that.
+	if (decision.Continues || decision.Action.Contracts()) && !r.DryRun && !r.Memory.isRepair(r.Desired, decision) {
 		err = r.settler.Around(ctx, objects.Of(r.clients, r.stored), send)
 	} else {
 		err = send()

@@ -2,13 +2,16 @@ package world
 
 import (
 	"context"
+	"fmt"
 	"strings"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
@@ -109,12 +112,30 @@ func (w *World) Replace(fieldManager string, crd *fixture.CRD) {
 // DeleteCRD returns once that very CRD is gone.
 func (w *World) DeleteCRD(name string) {
 	w.T.Helper()
-	uid := w.CRD(name).UID
+	crd, stalled := w.CRD(name), time.Now().Add(10*time.Second)
 	require.NoError(w.T, w.CRDs.Delete(w.Ctx, name, metav1.DeleteOptions{}))
 	w.Eventually(func(c *assert.CollectT) {
 		now, err := w.CRDMetadata(name)
-		assert.True(c, apierrors.IsNotFound(err) || err == nil && now.UID != uid)
+		isGone := apierrors.IsNotFound(err) || err == nil && now.UID != crd.UID
+		if !assert.True(c, isGone) && time.Now().After(stalled) {
+			assert.NoError(c, w.finalize(crd))
+		}
 	})
+}
+
+// finalize does the work of the API server's finalizer, which can hang on a CRD that is deleted just after its creation.
+func (w *World) finalize(crd *fixture.CRD) error {
+	client := w.Dynamic.Resource(ResourceOf(crd.Name, compat.StorageVersion(&crd.Spec)))
+	list, err := client.List(w.Ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	if len(list.Items) > 0 {
+		return client.Namespace(list.Items[0].GetNamespace()).DeleteCollection(w.Ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
+	}
+	patch := fmt.Appendf(nil, `{"metadata": {"uid": %q, "finalizers": null}}`, crd.UID)
+	_, err = w.CRDs.Patch(w.Ctx, crd.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
 }
 
 // AwaitGuard waits until the API server would refuse to delete the CRD.
