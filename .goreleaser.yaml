@@ -19,6 +19,13 @@ archives:
   - id: binaries
     formats: [binary]
     name_template: "{{ .Binary }}"
+  - id: helm-plugin
+    formats: [tar.gz]
+    name_template: "crd-manager-helm-plugin-{{ .Os }}-{{ .Arch }}"
+    wrap_in_directory: crds
+    files:
+      - LICENSE
+      - {src: bin/dist/plugin.yaml, strip_parent: true}
 
 sboms:
   - artifacts: binary

@@ -11,8 +11,8 @@ export GOFIPS140
 LDFLAGS := -s -w -X github.com/crd-manager/crd-manager/pkg/cli.stampedVersion=$(VERSION)
 # The tests wait on API servers more than they compute, so a few run at once even on two cores.
 TESTFLAGS ?= -parallel 8
-QUICK_TESTS := ./upgrades ./manager ./ownership ./commands ./gates ./charts ./internal/...
-LONG_TESTS := ./upstream ./histories ./chaos ./limits ./consumers
+QUICK_TESTS := ./upgrades ./manager ./ownership ./commands ./gates ./helm ./charts ./internal/...
+LONG_TESTS := ./upstream ./histories ./helmpairs ./chaos ./limits ./consumers
 # The program is linked once for all packages. The servers under test spend much of their time collecting garbage.
 E2E := GOGC=$${GOGC:-400} CRD_MANAGER_TEST_BINARY=$${CRD_MANAGER_TEST_BINARY:-$(CURDIR)/bin/crd-manager} go -C pkg/e2e test -count 1
 # The race detector makes the program ten times slower, so it gets the tests in which most runs at once.
@@ -116,9 +116,10 @@ chart: ## Write the chart archive and the add-on manifest for IMAGE:VERSION to D
 
 # A snapshot needs no tag and publishes nothing. GoReleaser takes no variable in its targets, so sed writes them.
 # Whatever else is put into bin/dist/extra under a name crd-manager* is summed and shipped too.
-dist: ## Build the binaries for PLATFORMS, their SBOMs, the chart, the add-on and checksums in DIST
+dist: ## Build the binaries for PLATFORMS, their SBOMs and Helm plugins, the chart, the add-on and checksums in DIST
 	rm -rf bin/dist
 	$(MAKE) --no-print-directory chart DIST=bin/dist/extra
+	sed 's/^version: .*/version: $(VERSION:v%=%)/' scripts/helm-plugin.yaml >bin/dist/plugin.yaml
 	syft=$$(scripts/tool.sh syft) && goreleaser=$$(scripts/tool.sh goreleaser) && \
 	  sed "s/go_first_class/$$(echo $(PLATFORMS) | tr -s '/ ,' '_,,')/" .goreleaser.yaml | \
 	  PATH="$${syft%/*}:$$PATH" VERSION=$(VERSION) LDFLAGS="$(LDFLAGS)" "$$goreleaser" release --snapshot --config -

@@ -99,7 +99,7 @@ spec:
                       x-kubernetes-list-type: atomic
                     adopt:
                       description: Adopt says when an existing CRD becomes this policy's.
-                        The default is Never.
+                        The default is Never, and IfUnclaimed for a CRD of helmReleases.
                       enum:
                       - Never
                       - IfUnclaimed
@@ -265,6 +265,44 @@ spec:
                       description: Embedded names a bundle that is compiled into the
                         manager.
                       type: string
+                    exclude:
+                      description: Exclude has the names or globs of CRDs that are
+                        not taken from this source.
+                      items:
+                        maxLength: 253
+                        pattern: ^[a-z0-9*?]([-a-z0-9.*?]*[a-z0-9*?])?$
+                        type: string
+                      maxItems: 256
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    helmReleases:
+                      description: HelmReleases are releases in the cluster. Their
+                        CRDs are those in their charts' crds folders.
+                      properties:
+                        names:
+                          description: Names are those of releases, or globs. The
+                            default is all.
+                          items:
+                            maxLength: 63
+                            pattern: ^[a-z0-9*?]([-a-z0-9.*?]*[a-z0-9*?])?$
+                            type: string
+                          maxItems: 256
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        namespaces:
+                          description: Namespaces are exact names, since whoever can
+                            write a Secret in one can forge a release there.
+                          items:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                      required:
+                      - namespaces
+                      type: object
                     recursive:
                       description: Recursive reads the directory's subfolders too.
                       type: boolean
@@ -299,10 +337,11 @@ spec:
                       type: string
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of embedded, directory, configMap, chart
-                      and remote
+                  - message: set exactly one of embedded, directory, configMap, chart,
+                      remote and helmReleases
                     rule: '[has(self.embedded), has(self.directory), has(self.configMap),
-                      has(self.chart), has(self.remote)].exists_one(set, set)'
+                      has(self.chart), has(self.remote), has(self.helmReleases)].exists_one(set,
+                      set)'
                   - message: recursive goes with directory
                     rule: '!has(self.recursive) || !self.recursive || has(self.directory)'
                 maxItems: 2000

@@ -23,13 +23,18 @@ policy:
   # Bundles compiled into the manager, adopted if unclaimed. The default is both
   # prometheus-federator and helm-controller, and in a subchart none.
   embedded: null
-  # More sources, as in a CRDPolicy: configMap, chart or remote. The manager may fetch the addresses
-  # and read the Secrets that they name. Those of bundles and parentCRDs are added for you.
+  # More sources, as in a CRDPolicy: configMap, chart, remote or helmReleases. The manager may fetch the addresses
+  # and read the Secrets that they name. Those of bundles, parentCRDs and helmReleases are added for you.
   sources: []
   # As in a CRDPolicy's spec.rules.
   rules: []
   # Keep reporting on this policy's CRDs, but write to none.
   suspend: false
+
+helmReleases:
+  # Keep the CRDs in the crds folder of each Helm release in these namespaces current. The namespaces must exist.
+  # The manager may then read all their Secrets and ConfigMaps, and whoever can write one there can send it CRDs.
+  namespaces: []
 
 # The starts of more addresses that the manager may fetch: for redirects, and for other policies.
 allowSources: []

@@ -23,6 +23,7 @@ func newAudit(global *globalFlags) *cobra.Command {
 		Use:   "audit [CRD or glob...]",
 		Short: "Find what past upgrades have left behind, on anyone's CRDs",
 		Long: `Read the cluster's CRDs and their objects, and list each trouble with the command that mends it.
+It also holds each Helm release against the CRDs, if it may read Secrets.
 It writes nothing, needs only read access, and shows no values.
 
 Exits 1 if something is broken now, 0 if there are only warnings, and 2 if it could not look at a
@@ -35,7 +36,7 @@ CRD or its objects and found nothing that fails it.`,
 				return err
 			}
 			if input.isGiven() {
-				set, err := input.read(cmd.Context(), cmd, global.kubeVersion)
+				set, err := input.read(cmd.Context(), cmd, global)
 				if err != nil {
 					return err
 				}
@@ -47,6 +48,7 @@ CRD or its objects and found nothing that fails it.`,
 			}
 			progress, endProgress := display.AuditProgress(cmd.ErrOrStderr())
 			options.Patterns, options.Progress = patterns, progress
+			options.Environment, options.Named = *input.environment(global), input.namedReleases()
 			report, err := audit.Run(cmd.Context(), clients, options)
 			if endProgress(); err != nil {
 				return err

@@ -108,12 +108,19 @@ func (f *diffFlags) readSides(cmd *cobra.Command, names []string) (sides [2]*man
 	if len(versions) > 0 {
 		return sides, nil, errors.New("give --version once, for a chart in a registry or repository, or twice, for OLD and NEW")
 	}
-	env := f.environment(func(context.Context) (string, error) { return f.kubeVersion, nil })
+	env := f.environment(nil)
+	env.Cluster = func(context.Context) (chart.Cluster, error) { return chart.Cluster{KubeVersion: f.kubeVersion}, nil }
 	for i, argument := range arguments {
-		sides[i], err = load(cmd.Context(), cmd, []source.Entry{env.Argument(argument)})
+		isChart := false
+		env.OnChart = func(chart.Files) { isChart = true }
+		sides[i], err = load(cmd.Context(), cmd, []source.Entry{env.Argument(argument)}, source.Options{})
 		// A warning or a switch means that OLD has CRDs, which were not read.
 		if i == 0 && errors.Is(err, manifest.ErrNoCRD) && len(sides[i].Warnings) == 0 && !errors.Is(err, chart.ErrSwitchedOff) {
 			sides[i].Warnings, err = append(sides[i].Warnings, warn(cmd, err.Error()+". So all of NEW is added")...), nil
+		}
+		// Helm would delete them all.
+		if i == 1 && errors.Is(err, manifest.ErrNoCRD) && isChart && slices.ContainsFunc(sides[0].CRDs, (*manifest.CRD).IsTemplated) {
+			sides[i].Warnings, err = append(sides[i].Warnings, warn(cmd, err.Error()+". So all of OLD is removed")...), nil
 		}
 		if err != nil {
 			return sides, nil, err

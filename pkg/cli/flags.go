@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,7 +27,8 @@ type globalFlags struct {
 	logLevel, logFormat string
 	serverLag           time.Duration
 	// bundles are the program's own embedded sources.
-	bundles map[string]fs.FS
+	bundles    map[string]fs.FS
+	connection *connection
 }
 
 func (g *globalFlags) addTo(flags *pflag.FlagSet) {
@@ -48,32 +48,24 @@ func (g *globalFlags) config() (*rest.Config, error) {
 }
 
 func (g *globalFlags) clients() (*kube.Clients, error) {
-	if g.serverLag < 0 {
-		return nil, errors.New("--server-lag cannot be negative")
-	}
 	config, err := g.config()
 	if err != nil {
 		return nil, err
 	}
+	return g.clientsFor(config)
+}
+
+func (g *globalFlags) clientsFor(config *rest.Config) (*kube.Clients, error) {
+	if g.serverLag < 0 {
+		return nil, errors.New("--server-lag cannot be negative")
+	}
+	config.UserAgent = marks.FieldManager + "/" + version()
 	clients, err := kube.New(config)
 	if err != nil {
 		return nil, err
 	}
 	clients.ServerLag = g.serverLag
 	return clients, nil
-}
-
-// connect returns the clients, and the server's git version, once the server has answered.
-func (g *globalFlags) connect(ctx context.Context) (clients *kube.Clients, gitVersion string, err error) {
-	if clients, err = g.clients(); err == nil {
-		gitVersion, err = clients.Contact(ctx)
-	}
-	return clients, gitVersion, err
-}
-
-func (g *globalFlags) kubeVersion(ctx context.Context) (string, error) {
-	_, gitVersion, err := g.connect(ctx)
-	return gitVersion, err
 }
 
 // readEnvironment fills in the global flags, and all those of run, from CRD_MANAGER_* variables.

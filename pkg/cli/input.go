@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,12 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/helm"
+	"github.com/crd-manager/crd-manager/pkg/internal/helmupgrade"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -46,8 +53,11 @@ func (r *readFlags) addNamespaceTo(flags *pflag.FlagSet) {
 	flags.StringVarP(&r.namespace, "namespace", "n", "", "the namespace of the chart's release (default: default)")
 }
 
-func (r *readFlags) environment(kubeVersion func(context.Context) (string, error)) *source.Environment {
-	return &source.Environment{Fetch: fetch.Options{Timeout: fetchTimeout, PlainHTTP: r.plainHTTP}, Logins: source.Logins{CAFile: r.caFile}.For, KubeVersion: kubeVersion}
+func (r *readFlags) environment(global *globalFlags) *source.Environment {
+	return &source.Environment{
+		Fetch: fetch.Options{Timeout: fetchTimeout, PlainHTTP: r.plainHTTP}, Logins: source.Logins{CAFile: r.caFile}.For,
+		Cluster: global.cluster, Helm: global.helmReader,
+	}
 }
 
 // argument is a source with all that the flags say of every one.
@@ -76,9 +86,11 @@ func (r *readFlags) locate(name string) (chart, repo string, err error) {
 // inputFlags name the CRDs that a command is given.
 type inputFlags struct {
 	readFlags
-	files                  []string
-	chart, version, digest string
-	filesFlag              string
+	files, helmReleases, exclude []string
+	chart, version, digest       string
+	filesFlag                    string
+	// charts are those that read has come across.
+	charts []helmupgrade.Chart
 }
 
 func (in *inputFlags) addTo(flags *pflag.FlagSet, name, shorthand, purpose string) {
@@ -87,13 +99,19 @@ func (in *inputFlags) addTo(flags *pflag.FlagSet, name, shorthand, purpose strin
 	flags.StringVar(&in.chart, "chart", "", "Helm chart: a path, a URL, an oci:// reference, REPO/NAME, or a name in --repo")
 	flags.StringVar(&in.version, "version", "", "the exact version of --chart")
 	flags.StringVar(&in.digest, "digest", "", "sha256:... that the one file or chart must have")
+	flags.StringArrayVar(&in.exclude, "exclude", nil, "name or glob of a CRD to leave out (repeatable)")
 	in.readFlags.addTo(flags)
 }
 
-func (in *inputFlags) isGiven() bool { return len(in.files) > 0 || in.chart != "" }
+func (in *inputFlags) addHelmReleasesTo(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&in.helmReleases, "helm-release", nil,
+		"NAMESPACE/NAME of a Helm release, with globs, for the CRDs in its chart's crds folder (repeatable)")
+}
+
+func (in *inputFlags) isGiven() bool { return len(in.files)+len(in.helmReleases) > 0 || in.chart != "" }
 
 // sourceFlagNames are the flags that say something of a source on the command line.
-var sourceFlagNames = []string{"chart", "version", "digest", "repo", "release", "values", "set", "set-string", "set-json", "recursive", "validate"}
+var sourceFlagNames = []string{"chart", "version", "digest", "repo", "release", "values", "set", "set-string", "set-json", "recursive", "validate", "exclude"}
 
 // refuseStray refuses a flag that would have no effect, since no source is given.
 func (in *inputFlags) refuseStray(cmd *cobra.Command) error {
@@ -103,7 +121,7 @@ func (in *inputFlags) refuseStray(cmd *cobra.Command) error {
 	return nil
 }
 
-func (in *inputFlags) read(ctx context.Context, cmd *cobra.Command, kubeVersion func(context.Context) (string, error)) (*manifest.Set, error) {
+func (in *inputFlags) read(ctx context.Context, cmd *cobra.Command, global *globalFlags) (*manifest.Set, error) {
 	switch {
 	case in.chart == "" && in.repo+in.version != "":
 		return nil, errors.New("--repo and --version go with --chart")
@@ -114,7 +132,10 @@ func (in *inputFlags) read(ctx context.Context, cmd *cobra.Command, kubeVersion 
 	if err != nil {
 		return nil, err
 	}
-	env, entries := in.environment(kubeVersion), []source.Entry{}
+	env, entries := in.environment(global), []source.Entry{}
+	env.OnChart = func(files chart.Files) {
+		in.charts = append(in.charts, helmupgrade.Chart{Files: files, Options: argument.Chart})
+	}
 	argument.Digest = in.digest
 	for _, argument.Name = range in.files {
 		entries = append(entries, env.Argument(argument))
@@ -126,12 +147,33 @@ func (in *inputFlags) read(ctx context.Context, cmd *cobra.Command, kubeVersion 
 		argument.IsChart, argument.Version = true, in.version
 		entries = append(entries, env.Argument(argument))
 	}
-	return load(ctx, cmd, []source.Entry{source.Together(entries)})
+	if len(entries) > 0 {
+		entries = []source.Entry{source.Together(entries)}
+	}
+	for _, text := range in.helmReleases {
+		pattern, err := helm.ParsePattern(text)
+		if err != nil {
+			return nil, fmt.Errorf("--helm-release %w", err)
+		}
+		entries = append(entries, env.HelmReleases(pattern, in.namedReleases()...))
+	}
+	for i := range entries {
+		entries[i].Lenient, entries[i].Exclude = argument.Lenient, in.exclude
+	}
+	return load(ctx, cmd, entries, source.Options{})
+}
+
+// namedReleases has the release whose chart is given, if there is one.
+func (in *inputFlags) namedReleases() []cache.ObjectName {
+	if in.chart == "" {
+		return nil
+	}
+	return []cache.ObjectName{cache.NewObjectName(cmp.Or(in.namespace, metav1.NamespaceDefault), in.release)}
 }
 
 // load prints the warnings, which often say why there is an error.
-func load(ctx context.Context, cmd *cobra.Command, entries []source.Entry) (*manifest.Set, error) {
-	snapshot, err := source.Load(ctx, entries, source.Revisions{}, nil)
+func load(ctx context.Context, cmd *cobra.Command, entries []source.Entry, options source.Options) (*manifest.Set, error) {
+	snapshot, err := source.Load(ctx, entries, options, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,8 @@ After a kill, run it again. The distribution's CRDs are skipped unless they are 
 
 Exits 1 if a CRD could not be finished.`,
 		Example: `  crd-manager migrate --all --dry-run
-  crd-manager migrate widgets.example.com --recover`,
+  crd-manager migrate widgets.example.com --recover
+  crd-manager migrate --helm-releases widgets.example.com`,
 		RunE: func(cmd *cobra.Command, patterns []string) error {
 			if all == (len(patterns) > 0) {
 				return errors.New("name the CRDs to migrate, or pass --all, but not both")
@@ -50,6 +51,8 @@ Exits 1 if a CRD could not be finished.`,
 	flags.BoolVar(&options.DryRun, "dry-run", false, "show what would be done, and write nothing")
 	flags.BoolVar(&options.Recover, "recover", false, "put back a version that has vanished, or serve one that is not served, while its objects are rewritten")
 	flags.BoolVar(&options.Deprecated, "deprecated", false, "also move the managedFields entries of deprecated versions, once their clients have moved on")
+	flags.BoolVar(&options.HelmReleases, "helm-releases", false,
+		"also move the stored manifests of Helm releases off versions that are gone; each record is first saved in the working folder")
 	output.addTo(cmd)
 	return cmd
 }

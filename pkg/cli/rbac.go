@@ -61,22 +61,24 @@ exactly the kinds that it keeps current. The chart works those out itself for th
 	}
 	flags := cmd.Flags()
 	o.input.addTo(flags, "filename", "f", "")
+	o.input.addHelmReleasesTo(flags)
 	o.sources.addTo(flags)
 	flags.StringVar(&o.livePolicy, "policy", "", "CRDPolicy in the cluster")
 	flags.StringVar(&o.policyFile, "policy-file", "", "file of CRDPolicies")
 	choiceVar(flags, &form, "output", "o", "what to print", "values", "clusterrole")
 	flags.StringVar(&account, "service-account", "", "NAMESPACE/NAME of the manager's account, to bind the role to (default: label it for rbac.aggregate)")
 	flags.StringVar(&subchart, "subchart", "", "put the values under this key, for a parent chart")
-	cmd.MarkFlagsOneRequired("policy", "policy-file", "filename", "chart")
+	cmd.MarkFlagsOneRequired("policy", "policy-file", "filename", "chart", "helm-release")
 	cmd.MarkFlagsMutuallyExclusive("policy", "policy-file", "filename")
 	cmd.MarkFlagsMutuallyExclusive("policy", "policy-file", "chart")
+	cmd.MarkFlagsMutuallyExclusive("policy", "policy-file", "helm-release")
 	return cmd
 }
 
 func (o *oneShot) rights(cmd *cobra.Command) (all []oneshot.Rights, err error) {
 	ctx := cmd.Context()
 	o.input.namespace = o.sources.namespace
-	jobs, err := o.readFiles(ctx, cmd)
+	jobs, err := o.readJobs(ctx, cmd)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/crd-manager/crd-manager/pkg/internal/helm"
+
 	"github.com/rancher/wrangler/v3/pkg/signals"
 	"github.com/spf13/cobra"
 )
@@ -34,6 +36,10 @@ func MainWith(bundles map[string]fs.FS) int {
 	err := newRoot(bundles).ExecuteContext(signals.SetupSignalContext())
 	if err == nil {
 		return 0
+	}
+	if exit, isHelms := errors.AsType[helm.ExitError](err); isHelms {
+		fmt.Fprint(os.Stderr, exit.Stderr)
+		return exit.Code
 	}
 	if _, hasMore := errors.AsType[notReady](err); hasMore || !errors.Is(err, errNotReady) {
 		fmt.Fprintln(os.Stderr, "Error:", err)
@@ -64,7 +70,7 @@ func newRoot(bundles map[string]fs.FS) *cobra.Command {
 		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 	})
 	root.AddCommand(newRun(global), newWait(global), newStatus(global), newPlan(global), newApply(global),
-		newDiff(), newAudit(global), newMigrate(global), newBackups(global), newRestore(global),
+		newHelm(global), newDiff(), newAudit(global), newMigrate(global), newBackups(global), newRestore(global),
 		newProtect(global), newRelease(global), newUnfence(global), newRBAC(global), newVersion())
 	return root
 }

@@ -64,6 +64,7 @@ Exits 0 when all is ready, 1 when the time is up, and 2 if there was no way to f
 	flags.StringArrayVar(&f.fields, "field", nil, "CRD:PATH of a field that the live schema must have (repeatable)")
 	f.input.addTo(flags, "filename", "f", ", whose versions and fields the live CRDs must have")
 	f.input.addNamespaceTo(flags)
+	f.input.addHelmReleasesTo(flags)
 	flags.StringArrayVar(&f.policies, "policy", nil, "CRDPolicy that must be Ready (repeatable)")
 	flags.StringVar(&f.revision, "revision", "", "revision of the policy that must have reached Ready")
 	flags.DurationVar(&f.timeout, "timeout", 0, "give up after this long; 0s checks once (default: wait for ever)")
@@ -146,7 +147,7 @@ func (f *waitFlags) waitFor(cmd *cobra.Command, g *gate.Gate, clients *kube.Clie
 func (f *waitFlags) requirements(cmd *cobra.Command, global *globalFlags, crds []string) (requirements []gate.Requirement, err error) {
 	switch {
 	case len(crds)+len(f.fields)+len(f.policies) == 0 && !f.input.isGiven():
-		return nil, errors.New("nothing to wait for: name a CRD, or pass --field, -f, --chart or --policy")
+		return nil, errors.New("nothing to wait for: name a CRD, or pass --field, -f, --chart, --helm-release or --policy")
 	case f.revision != "" && len(f.policies) == 0:
 		return nil, errors.New("--revision needs --policy")
 	case f.failFast && len(f.policies) == 0:
@@ -165,9 +166,15 @@ func (f *waitFlags) requirements(cmd *cobra.Command, global *globalFlags, crds [
 	if !f.input.isGiven() {
 		return requirements, f.input.refuseStray(cmd)
 	}
-	set, err := f.input.read(cmd.Context(), cmd, global.kubeVersion)
+	set, err := f.input.read(cmd.Context(), cmd, global)
 	if err != nil {
 		return nil, err
+	}
+	for _, note := range set.Notes {
+		warn(cmd, note.Message)
+	}
+	if len(requirements)+len(set.CRDs) == 0 {
+		return nil, errors.New("nothing to wait for: no CRD is known to be in the crds folder of those Helm releases")
 	}
 	for _, crd := range set.CRDs {
 		requirements = append(requirements, gate.Manifests(&apiextv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: crd.Name}, Spec: *crd.Spec()}))

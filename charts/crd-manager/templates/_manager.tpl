@@ -34,8 +34,9 @@ the CRD files of the "parent" by path. A subchart cannot see those, so the paren
   {{- $sources = append $sources (dict "configMap" $name) -}}
   {{- $digests = append $digests (sha256sum $text) -}}
 {{- end -}}
+{{- with ($values.helmReleases).namespaces }}{{ $sources = append $sources (dict "helmReleases" (dict "namespaces" .)) }}{{ end -}}
 {{- $sources = concat $sources $values.policy.sources -}}
-{{- if not (or $sources $rules) }}{{ fail "crd-manager: the policy is empty; set parentCRDs.glob, bundles, or policy.embedded, sources or rules. After --reuse-values, which hides a new chart's values, use --reset-then-reuse-values" }}{{ end -}}
+{{- if not (or $sources $rules) }}{{ fail "crd-manager: the policy is empty; set parentCRDs.glob, bundles, helmReleases.namespaces, or policy.embedded, sources or rules. After --reuse-values, which hides a new chart's values, use --reset-then-reuse-values" }}{{ end -}}
 
 {{- $spec := dict "manager" (include "crd-manager.name" .chart) "sources" $sources "rules" $rules -}}
 {{- $_ := set . "revision" (list (include "crd-manager.image" .chart) $spec $digests | toJson | sha256sum | trunc 12) -}}

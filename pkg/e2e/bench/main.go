@@ -26,13 +26,13 @@ var sections = []struct {
 	{"large", (*bench).large}, {"dense", (*bench).dense}, {"sources", (*bench).sources}, {"upgrade", (*bench).upgrade}, {"blocked", (*bench).blocked},
 	{"refused", (*bench).refused}, {"callers", (*bench).callers}, {"gates", (*bench).gates},
 	{"webhook", (*bench).webhook}, {"idle", (*bench).idle}, {"failover", (*bench).failover}, {"backups", (*bench).backups},
-	{"start", (*bench).firstStart},
+	{"start", (*bench).firstStart}, {"releases", (*bench).releases},
 }
 
 func main() {
 	binary := flag.String("binary", "bin/crd-manager", "the crd-manager to measure")
 	rounds := flag.Int("rounds", 5, "how many runs each median is of")
-	only := flag.String("only", "", "run the sections that match: install, scale, memory, objects, removal, audit, large, dense, sources, upgrade, blocked, refused, callers, gates, webhook, idle, failover, backups, start")
+	only := flag.String("only", "", "run the sections whose names match this regular expression")
 	flag.Parse()
 	logrus.SetLevel(logrus.ErrorLevel)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -88,6 +88,10 @@ func (k *kindRun) checkEditsStay(live *crdSpec) {
 }
 
 func (k *kindRun) checkValuesAreBack(live *crdSpec, failed []restore.Problem) {
+	u, versions := &crdUpdate{converted: k.script.converted}, slices.Clone(live.Versions)
+	for _, release := range k.script.releases {
+		versions = append(versions, release.crd.Spec.Versions...)
+	}
 	for _, lost := range k.acceptedLosses {
 		isBack := slices.ContainsFunc(k.lastRead, func(object *unstructured.Unstructured) bool {
 			return object.GetName() == lost.object && lost.path.holds(k.shownBy(object).content, lost.value)
@@ -99,7 +103,8 @@ func (k *kindRun) checkValuesAreBack(live *crdSpec, failed []restore.Problem) {
 		hasDefault := func(v crdVersion) bool {
 			return slices.ContainsFunc(k.lastRead, func(object *unstructured.Unstructured) bool {
 				now, found := lost.path.find(k.shownBy(object).content)
-				return found && object.GetName() == lost.object && v.Name != storageOf(live).Name && lost.path.isDefault(v, now)
+				isDefault := found && u.pathIn(live, v, lost.ledgerValue).isDefault(v, now)
+				return isDefault && object.GetName() == lost.object && v.Name != storageOf(live).Name
 			})
 		}
 		switch {
@@ -107,7 +112,7 @@ func (k *kindRun) checkValuesAreBack(live *crdSpec, failed []restore.Problem) {
 			k.servers.count(sawRestored)
 		case k.ledger.wasReplaced(lost):
 			k.servers.count("not restored: values whose spec or status a client has replaced")
-		case slices.ContainsFunc(live.Versions, hasDefault):
+		case slices.ContainsFunc(versions, hasDefault):
 			k.servers.count("not restored: values in whose place a client has stored another version's default")
 		case isRefused:
 			k.servers.count("not restored: values that validation or the webhook refuses, and restore names")

@@ -134,13 +134,15 @@ func (u *crdUpdate) wasStored(known ledgerValue) bool {
 // dropsVersionAtSwitch is true where objects fail the new release at its own version, and that is accepted. Like a
 // field whose type changes, the old version cannot stay then: its clients would go on writing such objects.
 func (u *crdUpdate) dropsVersionAtSwitch(mayHaveComeSincePlan bool) bool {
+	// The accept of a type covers that change on the way between two versions too.
+	isRetyped := slices.ContainsFunc(u.accepted, func(id string) bool { return strings.HasPrefix(id, "TypeChanged:") })
 	for _, finding := range u.lastPlan().Findings {
 		kind, _, _ := strings.Cut(finding.ID, ":")
 		failsClients := mayHaveComeSincePlan
 		for _, place := range finding.Places {
 			failsClients = failsClients || place.Effect == "BecomesInvalid"
 		}
-		if compat.Kind(kind).Moves() && finding.Accepted && failsClients && !hasWebhook(u.before) {
+		if compat.Kind(kind).Moves() && (finding.Accepted || isRetyped && finding.Count > 0) && failsClients && !hasWebhook(u.before) {
 			return slices.ContainsFunc(servedOf(u.before.Versions), func(v crdVersion) bool { return !serves(u.after, v.Name) })
 		}
 	}

@@ -183,10 +183,11 @@ func (u *crdUpdate) wasNeverStored(known ledgerValue) bool {
 	return isDefaultAt(new(storageOf(u.before))) && (known.path[0] == "status" || !isDefaultAt(versionIn(u.before, known.version)))
 }
 
-// isDroppedByWebhook is true of a value that the source cannot store, where no write reaches the old storage version unconverted.
+// isDroppedByWebhook is true of a value that the source cannot store, and that did not reach the old storage version unconverted.
 func (u *crdUpdate) isDroppedByWebhook(known ledgerValue) bool {
 	stored := storageOf(u.before).Name
-	return u.converted && !u.stores(u.source, known) && (storageOf(u.source).Name != stored || !serves(u.source, stored))
+	return u.converted && !u.stores(u.source, known) &&
+		(known.version != stored || storageOf(u.source).Name != stored || !serves(u.source, stored))
 }
 
 func (l loss) String() string {

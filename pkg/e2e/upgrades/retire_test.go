@@ -235,7 +235,6 @@ func TestUsersOfAVersionThatGoesAreNamed(t *testing.T) {
 	w := world.Shared(t)
 	w.Install("someone", w.At("v1", world.Size))
 	object := fixture.Object(w.Widgets, "v1", "a", "size: 1")
-	object.SetAnnotations(map[string]string{"meta.helm.sh/release-name": "shop", "meta.helm.sh/release-namespace": "team-a"})
 	object, err := w.Objects(w.Widgets, "v1").Create(w.Ctx, object, metav1.CreateOptions{FieldManager: "helm"})
 	require.NoError(t, err)
 	owner := metav1.OwnerReference{APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Name: "a", UID: object.GetUID()}
@@ -244,10 +243,10 @@ func TestUsersOfAVersionThatGoesAreNamed(t *testing.T) {
 	require.NoError(t, err)
 
 	notes := strings.Join(w.Printed(0, "plan", "-f", w.Path(w.At("v2", world.Size)), "--adopt", "IfUnclaimed")[0].Notes, "\n")
-	for _, user := range []string{"field managers helm", "Helm release team-a/shop", "configmaps default/" + w.Name} {
+	for _, user := range []string{"field managers helm", "configmaps default/" + w.Name} {
 		assert.Contains(t, notes, user)
 	}
 	manager := w.Manager()
 	w.Release("{name: "+w.Widgets+", adopt: IfUnclaimed}", w.At("v2", world.Size))
-	w.AwaitOutput(manager, "Helm release team-a/shop")
+	w.AwaitOutput(manager, "field managers helm")
 }

@@ -5,9 +5,15 @@ package audit
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/helm"
+	"github.com/crd-manager/crd-manager/pkg/internal/source"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
@@ -37,6 +43,9 @@ type Options struct {
 	// Sources, if any, are compared with the live CRDs. SourceFlags name them to plan and apply.
 	Sources     []*manifest.CRD
 	SourceFlags string
+	// Environment is for the charts of Helm releases, and Named are the releases whose chart is among the Sources.
+	Environment source.Environment
+	Named       []cache.ObjectName
 	// Progress is told how many CRDs are done.
 	Progress objects.Progress
 }
@@ -49,6 +58,10 @@ type auditor struct {
 	policies   map[string]plan.KnownPolicy
 	namespaces sets.Set[string]
 	references objects.References
+	helm       *helm.Reader
+	releases   []helm.Summarized
+	// sources are the given ones, and else those of the Helm releases.
+	sources map[string]*manifest.CRD
 
 	mutex  sync.Mutex
 	report Report
@@ -61,12 +74,17 @@ type auditor struct {
 
 // Run fails only if it cannot look at all.
 func Run(ctx context.Context, clients *kube.Clients, options Options) (*Report, error) {
-	a := &auditor{Options: options, clients: clients, scanned: sets.New[schema.GroupResource]()}
+	a := &auditor{Options: options, clients: clients, helm: helm.NewReader(clients), scanned: sets.New[schema.GroupResource]()}
 	a.report = Report{Results: []Result{}, Unchecked: []Unchecked{}}
-	var inSources []string
-	for _, source := range options.Sources {
-		inSources = append(inSources, source.Name)
+	ofReleases, err := a.readReleases(ctx)
+	if err != nil {
+		return nil, err
 	}
+	a.sources = map[string]*manifest.CRD{}
+	for _, crd := range slices.Concat(ofReleases, options.Sources) {
+		a.sources[crd.Name] = crd
+	}
+	inSources := slices.Sorted(maps.Keys(a.sources))
 	live, absent, err := clients.SelectCRDs(ctx, options.Patterns, inSources)
 	if err != nil {
 		return nil, err
@@ -74,7 +92,7 @@ func Run(ctx context.Context, clients *kube.Clients, options Options) (*Report, 
 	a.readPolicies(ctx)
 	a.namespaces, _ = clients.Namespaces(ctx) // they only add a step to some commands
 	for _, name := range absent {
-		a.add(missing(name, options.SourceFlags))
+		a.add(missing(a.sources[name], options.SourceFlags))
 	}
 
 	var group errgroup.Group
@@ -135,11 +153,10 @@ func (a *auditor) auditCRD(ctx context.Context, name string, total int) {
 	if policy != "" && a.policies == nil {
 		a.skip(Unchecked{Checks: []Check{Retired}, Reason: "CRDPolicies may not be listed"})
 	}
-	var source *manifest.CRD
-	if i := slices.IndexFunc(a.Sources, func(source *manifest.CRD) bool { return source.Name == name }); i >= 0 {
-		source = a.Sources[i]
-	}
-	a.add(judge(crd, found, surroundings{a.policies, a.namespaces, source, a.SourceFlags, time.Now()})...)
+	a.add(judge(crd, found, surroundings{
+		policies: a.policies, namespaces: a.namespaces, source: a.sources[name], sourceFlags: a.SourceFlags,
+		releases: a.releases, claims: a.readClaims(ctx, crd), now: time.Now(),
+	})...)
 
 	a.mutex.Lock()
 	defer a.mutex.Unlock()

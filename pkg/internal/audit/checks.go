@@ -6,6 +6,10 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/helm"
+
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -32,6 +36,8 @@ type surroundings struct {
 	// source is nil if none was given for this CRD.
 	source      *manifest.CRD
 	sourceFlags string
+	releases    []helm.Summarized
+	claims      claims
 	now         time.Time
 }
 
@@ -49,7 +55,8 @@ func judge(crd *plan.CRD, found *survey, around surroundings) []Result {
 		return s.terminating() // nothing else will matter
 	}
 	return slices.Concat(s.unreadable(), s.conversion(), s.notServed(), s.fence(), s.staleManagedFields(), s.applyFails(),
-		s.invalidObjects(), s.oldStoredVersions(), s.unprotected(), s.behind(), s.deprecated(), s.retired())
+		s.invalidObjects(), s.oldStoredVersions(), s.unprotected(), s.behind(), s.deprecated(), s.retired(),
+		s.strandedReleases(), s.staleClaims())
 }
 
 func (s subject) result(check Check, severity Severity, command string, names []string, format string, args ...any) []Result {
@@ -184,15 +191,24 @@ func (s subject) unprotected() []Result {
 		return nil
 	}
 	stake := prose.Count(s.count, "object")
-	if len(s.OwnerReferences) > 0 {
-		owner := s.OwnerReferences[0]
+	isLive := func(owner metav1.OwnerReference) bool { return !slices.Contains(s.around.claims.goneOwners, owner.UID) }
+	if i := slices.IndexFunc(s.OwnerReferences, isLive); i >= 0 {
+		owner := s.OwnerReferences[i]
 		return s.result(Unprotected, Warning, s.jsonPatch(operation{Op: "remove", Path: "/metadata/ownerReferences"})+" && crd-manager protect "+s.Name, nil,
 			"Deleting %s %s would delete the CRD, and its %s.", owner.Kind, owner.Name, stake)
 	}
-	if tool := marks.Pruner(&s.ObjectMeta); tool != "" {
+	if tool := marks.Pruner(s.withLiveClaims()); tool != "" {
 		return s.result(Unprotected, Warning, "crd-manager protect "+s.Name, nil, "One uninstall or prune by %s would delete the CRD, and its %s.", tool, stake)
 	}
 	return nil
+}
+
+// withLiveClaims is the CRD's metadata without the marks of a Helm release that does not have it.
+func (s subject) withLiveClaims() *metav1.ObjectMeta {
+	if s.around.claims.staleRelease != "" {
+		return marks.WithoutHelmClaim(&s.ObjectMeta)
+	}
+	return &s.ObjectMeta
 }
 
 func (s subject) retired() []Result {
@@ -217,7 +233,7 @@ func (s subject) behind() []Result {
 	}
 	live := harm.Unfence(&s.Spec)
 	comparison := compat.Compare(live, compat.DesiredSpec(live, source.Spec(), compat.Conversion{AddressSetAtRunTime: marks.AddressWriter(&s.ObjectMeta) != ""}))
-	direction, _ := plan.Order(s.Labels, s.Annotations, live, source)
+	direction, _ := manifest.Order(s.Labels, s.Annotations, live, source)
 	changes := comparison.Additions
 	for _, finding := range comparison.Findings {
 		if direction == v1alpha1.DirectionNewer {
@@ -227,15 +243,31 @@ func (s subject) behind() []Result {
 	if len(changes) == 0 || direction == v1alpha1.DirectionOlder && len(compat.Gaps(live, source.Spec())) == 0 {
 		return nil
 	}
-	command, advice := "crd-manager apply "+s.around.sourceFlags+" --adopt IfUnclaimed", ""
+	check, flags, what := BehindSource, s.around.sourceFlags, "its source"
+	command, advice := "crd-manager apply "+flags+" --adopt IfUnclaimed", ""
+	if release := source.Release.Name; release != "" {
+		check, flags, what = BehindRelease, "--helm-release "+release, "the chart of Helm release "+release
+		command, advice = "crd-manager apply "+flags, " Helm does not upgrade a chart's crds folder."
+	}
 	if _, isLive := s.around.policies[s.Labels[v1alpha1.LabelPolicy]]; isLive {
 		command, advice = "crd-manager status "+s.Labels[v1alpha1.LabelPolicy], " Give its policy that source."
-	} else if installer := marks.Installer(&s.ObjectMeta); installer != "" {
-		command, advice = "crd-manager plan "+s.around.sourceFlags+" --adopt Always", fmt.Sprintf(" Upgrade it through %s, or take it over.", installer)
+	} else if marks.DistributionWriter(&s.ObjectMeta) != "" || marks.IsOfDistributionChart(&s.ObjectMeta) {
+		command, advice = "kubectl version", " The distribution provides it, so upgrade that."
+	} else if installer := marks.Installer(s.withLiveClaims()); installer != "" {
+		command, advice = "crd-manager plan "+flags+" --adopt Always", fmt.Sprintf(" Upgrade it through %s, or take it over.", installer)
 	}
-	return s.result(BehindSource, Warning, command, nil, "The CRD is behind its source, which %s.%s", prose.Few(changes), advice)
+	return s.result(check, Warning, command, nil, "The CRD is behind %s, which %s.%s", what, prose.Few(changes), advice)
 }
 
-func missing(crd string, sourceFlags string) Result {
-	return Result{CRD: crd, Check: BehindSource, Severity: Warning, Message: "The source has this CRD, and the cluster does not.", Command: "crd-manager apply " + sourceFlags}
+func missing(source *manifest.CRD, sourceFlags string) Result {
+	if release := source.Release.Name; release != "" {
+		return Result{
+			CRD: source.Name, Check: BehindRelease, Severity: Warning, Command: "crd-manager apply --helm-release " + release,
+			Message: "The chart of Helm release " + release + " has this CRD, and the cluster does not. Helm installs a chart's crds folder only once.",
+		}
+	}
+	return Result{
+		CRD: source.Name, Check: BehindSource, Severity: Warning, Command: "crd-manager apply " + sourceFlags,
+		Message: "The source has this CRD, and the cluster does not.",
+	}
 }

@@ -18,11 +18,14 @@ const (
 	NotServed              Check = "NotServed"
 	Terminating            Check = "Terminating"
 	LeftoverFence          Check = "LeftoverFence"
+	StrandedRelease        Check = "StrandedRelease"
 	StaleManagedFields     Check = "StaleManagedFields"
 	InvalidObjects         Check = "InvalidObjects"
 	OldStoredVersions      Check = "OldStoredVersions"
 	StaleOwnerReferences   Check = "StaleOwnerReferences"
 	Unprotected            Check = "Unprotected"
+	StaleClaim             Check = "StaleClaim"
+	BehindRelease          Check = "BehindRelease"
 	BehindSource           Check = "BehindSource"
 	DeprecatedVersionInUse Check = "DeprecatedVersionInUse"
 	Retired                Check = "Retired"
@@ -30,8 +33,8 @@ const (
 
 // worstFirst is also an order in which the commands work.
 var worstFirst = []Check{
-	UnreadableObjects, ConversionUnavailable, NotServed, Terminating, LeftoverFence, StaleManagedFields, InvalidObjects,
-	OldStoredVersions, StaleOwnerReferences, Unprotected, BehindSource, DeprecatedVersionInUse, Retired,
+	UnreadableObjects, ConversionUnavailable, NotServed, Terminating, LeftoverFence, StrandedRelease, StaleManagedFields, InvalidObjects,
+	OldStoredVersions, StaleOwnerReferences, Unprotected, StaleClaim, BehindRelease, BehindSource, DeprecatedVersionInUse, Retired,
 }
 
 // objectChecks are those that need a CRD's objects. The first two need only try.

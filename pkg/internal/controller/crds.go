@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
@@ -45,6 +47,8 @@ type cachedCRD struct {
 	metadata reconcile.Metadata
 	// policy is the one that its label names.
 	policy string
+	// helmRelease names the one that claims it, if any.
+	helmRelease string
 }
 
 func (c *cachedCRD) DeepCopyObject() runtime.Object {
@@ -54,6 +58,7 @@ func (c *cachedCRD) DeepCopyObject() runtime.Object {
 
 func toCached(crd *metav1.PartialObjectMetadata) *cachedCRD {
 	cached := &cachedCRD{metadata: reconcile.MetadataOf(&crd.ObjectMeta), policy: crd.Labels[v1alpha1.LabelPolicy]}
+	cached.helmRelease = marks.HelmRelease(&crd.ObjectMeta)
 	cached.Name, cached.ResourceVersion = crd.Name, crd.ResourceVersion
 	return cached
 }

@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/source"
 )
 
@@ -34,9 +33,8 @@ func (m *manager) readOwnSources(ctx context.Context) {
 		defer close(m.firstRead.done)
 		for _, policy := range m.ownPolicies() {
 			sources := m.environment().Entries(policy.Spec.Sources)
-			revisions := source.Revisions{Policy: policy.Annotations[v1alpha1.AnnotationRevision], Manager: m.Revision}
 			_ = wait.PollUntilContextCancel(ctx, retryUnavailable, true, func(ctx context.Context) (bool, error) {
-				snapshot, err := source.Load(ctx, sources, revisions, nil)
+				snapshot, err := source.Load(ctx, sources, m.loadOptions(policy), nil)
 				m.firstRead.keep(policy.Name, snapshot)
 				return err == nil, nil
 			})

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/crd-manager/crd-manager/pkg/internal/helm"
+
 	"github.com/sirupsen/logrus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,6 +67,8 @@ type manager struct {
 	authorization authorizationclient.AuthorizationV1Interface
 	metrics       *metrics.Metrics
 	firstRead     *firstRead
+	followed      followed
+	helm          *helm.Reader
 	// gitVersion is the API server's.
 	gitVersion string
 	// webhook is set once the distribution is known.
@@ -74,6 +78,8 @@ type manager struct {
 // Run carries policies out until ctx ends. An error means that it could not start.
 func Run(ctx context.Context, clients *kube.Clients, options Options) error {
 	m := &manager{Options: options, clients: clients, metrics: metrics.New(options.Version), firstRead: newFirstRead()}
+	m.followed.watches = map[string]*releaseWatch{}
+	m.helm = helm.NewFollower(clients, m.followed.namespaces)
 	if err := m.run(ctx); ctx.Err() == nil {
 		return err
 	}

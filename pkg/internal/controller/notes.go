@@ -40,7 +40,8 @@ func (p *policy) notes(loaded *loaded) []v1alpha1.Note {
 	if len(forbidden) > 0 {
 		p.policies.EnqueueAfter(p.name, reviewInterval)
 	}
-	return slices.Concat(status.RetiredNotes(retired), status.ForbiddenNotes(p.name, forbidden), status.SourceNotes(loaded.snapshot.Warnings))
+	return slices.Concat(status.RetiredNotes(retired), status.ForbiddenNotes(p.name, forbidden), status.SourceNotes(loaded.snapshot.Warnings),
+		status.ReleaseNotes(loaded.snapshot.Notes))
 }
 
 // forbiddenGroups are the managed API groups whose objects the manager is known not to have the rights to.

@@ -45,6 +45,7 @@ type loaded struct {
 	generation int64
 	snapshot   *source.Snapshot
 	inCluster  []string
+	helmClaims map[string]string
 
 	desired   map[string]plan.Desired
 	unmatched []v1alpha1.Rule
@@ -135,17 +136,21 @@ func (p *policy) sync(live *v1alpha1.CRDPolicy) error {
 	if slices.ContainsFunc(live.Spec.Rules, plan.ReadsCluster) {
 		inCluster = p.crdNames(func(*cachedCRD) bool { return true })
 	}
-	if last := p.current(); last == nil || last.generation != live.Generation || last.snapshot != snapshot || !slices.Equal(last.inCluster, inCluster) {
-		p.assign(p.load(live, snapshot, inCluster), live)
+	next, last := &loaded{generation: live.Generation, snapshot: snapshot, inCluster: inCluster, helmClaims: p.helmClaims(snapshot)}, p.current()
+	if last == nil || last.generation != live.Generation || last.snapshot != snapshot ||
+		!slices.Equal(last.inCluster, inCluster) || !maps.Equal(last.helmClaims, next.helmClaims) {
+		p.assign(p.load(live, next), live)
 	}
 	return p.publish(live)
 }
 
-func (p *policy) load(live *v1alpha1.CRDPolicy, snapshot *source.Snapshot, inCluster []string) *loaded {
-	next := &loaded{generation: live.Generation, snapshot: snapshot, inCluster: inCluster, desired: map[string]plan.Desired{}, failures: snapshot.Failures}
+// load fills in what follows from the sources and the rules.
+func (p *policy) load(live *v1alpha1.CRDPolicy, next *loaded) *loaded {
+	snapshot := next.snapshot
+	next.desired, next.failures = map[string]plan.Desired{}, snapshot.Failures
 	all, unmatched, err := plan.DesiredOrSuspended(plan.Input{
-		Policy: live, CRDs: snapshot.CRDs, LastRead: snapshot.LastRead, SourceFailed: len(snapshot.Failures) > 0, InCluster: inCluster,
-		Distribution: p.Distribution, Suspend: p.Suspend, Origin: p.originOf(p.name), RemoveAfter: p.RemoveAfter,
+		Policy: live, CRDs: snapshot.CRDs, LastRead: snapshot.LastRead, SourceFailed: len(snapshot.Failures) > 0, InCluster: next.inCluster,
+		Distribution: p.Distribution, Suspend: p.Suspend, Origin: p.originOf(p.name), RemoveAfter: p.RemoveAfter, HelmClaims: next.helmClaims,
 	})
 	if next.unmatched = unmatched; err != nil {
 		next.failures = append(slices.Clone(next.failures), err)

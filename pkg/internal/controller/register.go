@@ -67,7 +67,7 @@ func (h *handler) Register(ctx context.Context) error {
 	// A CRD changed. A repair starts here: onCRD notifies the CRD's worker, which calls Reconcile
 	// and then enqueues the policy, so that onPolicy publishes the result.
 	h.crds = newController(ctx, "crd", newCRDInformer(h.clients, func() { h.cancel(errRestored) }), h.onCRD)
-	// A source changed.
+	// A source changed. Helm's records have onHelmRecord, for as long as a policy follows their namespace.
 	h.watchConfigMaps = sync.OnceFunc(func() {
 		go func() { _ = newController(ctx, "configmap", h.newConfigMapInformer(), h.onConfigMap).Start(ctx, 1) }()
 	})
@@ -95,6 +95,7 @@ func (m *manager) lead(ctx context.Context) error {
 func (m *manager) runHandler(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	reconciler := reconcile.New(m.clients, m.gitVersion)
+	reconciler.Helm = m.helm
 	h := &handler{
 		manager: m, ctx: ctx, cancel: cancel, scheduler: schedule.New(reconciler), events: newEvents(ctx, m.clients.Config),
 		active: map[string]*policy{}, running: map[string][]*worker{},

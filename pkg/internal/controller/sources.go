@@ -5,6 +5,12 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/helm"
+	"github.com/crd-manager/crd-manager/pkg/internal/plan"
+	"github.com/crd-manager/crd-manager/pkg/internal/source/chart"
+
 	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,7 +36,7 @@ const (
 type loader struct {
 	generation int64
 	specs      []v1alpha1.Source
-	revisions  source.Revisions
+	options    source.Options
 	reload     chan struct{}
 	stop       context.CancelFunc
 	// snapshot is nil until the first load. The policy's mutex guards it.
@@ -39,21 +45,26 @@ type loader struct {
 
 // snapshotFor returns the policy's sources as last read, or nil while they are read for the first time.
 func (p *policy) snapshotFor(live *v1alpha1.CRDPolicy) *source.Snapshot {
-	revisions := source.Revisions{Policy: live.Annotations[v1alpha1.AnnotationRevision], Manager: p.Revision}
+	options := p.loadOptions(live)
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if p.loader != nil && p.loader.generation == live.Generation && p.loader.revisions == revisions {
+	if p.loader != nil && p.loader.generation == live.Generation && p.loader.options.Revisions == options.Revisions {
 		return p.loader.snapshot
 	}
 	if p.loader != nil {
-		p.loader.stop()
+		defer p.loader.stop() // after the new one has joined the watches that both need
 	}
 	previous := p.firstRead.take(p.name)
 	if p.loaded != nil {
 		previous = p.loaded.snapshot
 	}
 	ctx, stop := context.WithCancel(p.ctx)
-	p.loader = &loader{generation: live.Generation, specs: live.Spec.Sources, revisions: revisions, reload: make(chan struct{}, 1), stop: stop}
+	p.loader = &loader{generation: live.Generation, specs: live.Spec.Sources, options: options, reload: make(chan struct{}, 1), stop: stop}
+	for _, spec := range live.Spec.Sources {
+		for _, namespace := range ptr.Deref(spec.HelmReleases, v1alpha1.HelmReleasesSource{}).Namespaces {
+			p.follow(ctx, namespace)
+		}
+	}
 	go p.keepLoading(ctx, p.loader, previous)
 	return nil
 }
@@ -70,7 +81,7 @@ func (p *policy) keepLoading(ctx context.Context, l *loader, previous *source.Sn
 			}
 		}
 		var retry <-chan time.Time
-		if snapshot, err := source.Load(ctx, sources, l.revisions, previous); err == nil {
+		if snapshot, err := source.Load(ctx, sources, l.options, previous); err == nil {
 			snapshot = p.withStandIns(ctx, snapshot, previous)
 			p.mutex.Lock()
 			l.snapshot, previous = snapshot, snapshot
@@ -97,11 +108,21 @@ func (p *policy) keepLoading(ctx context.Context, l *loader, previous *source.Sn
 	}
 }
 
+func (m *manager) loadOptions(policy *v1alpha1.CRDPolicy) source.Options {
+	rules := policy.Spec.Rules
+	return source.Options{
+		Revisions: source.Revisions{Policy: policy.Annotations[v1alpha1.AnnotationRevision], Manager: m.Revision},
+		Ignores:   func(crd string) bool { return plan.Ignores(rules, crd) },
+	}
+}
+
 func (m *manager) environment() *source.Environment {
 	return &source.Environment{
 		BundleDir: m.BundleDir, Bundles: m.Bundles, ConfigMaps: m.core.ConfigMaps(m.Namespace), Secrets: m.core.Secrets(m.Namespace),
 		// A list that is nil would allow any address.
-		Fetch: fetch.Options{Allowed: append(fetch.AllowList{}, m.AllowSources...), Timeout: fetchTimeout}, KubeVersion: m.clients.Contact,
+		Fetch:   fetch.Options{Allowed: append(fetch.AllowList{}, m.AllowSources...), Timeout: fetchTimeout},
+		Cluster: func(ctx context.Context) (chart.Cluster, error) { return source.ClusterOf(ctx, m.clients) },
+		Helm:    func(context.Context) (*helm.Reader, error) { return m.helm, nil },
 	}
 }
 

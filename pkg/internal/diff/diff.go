@@ -9,6 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/helm"
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
+
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
@@ -23,6 +28,7 @@ type Change string
 const (
 	Removed   Change = "Removed"
 	Tightened Change = "Tightened"
+	Moved     Change = "Moved"
 	Expanded  Change = "Expanded"
 	Added     Change = "Added"
 	Reworded  Change = "Reworded"
@@ -32,7 +38,7 @@ const (
 // The API server may quote a whole schema.
 const maxRefusal = 300
 
-var gravestFirst = []Change{Removed, Tightened, Expanded, Added, Reworded, Unchanged}
+var gravestFirst = []Change{Removed, Tightened, Moved, Expanded, Added, Reworded, Unchanged}
 
 // Finding is something that a change removes or tightens.
 type Finding struct {
@@ -48,6 +54,8 @@ type Difference struct {
 	Additions, Notes []string
 	// Accepted is for a CRD that is removed. It means that the removal of each of its versions is.
 	Accepted bool
+	// Helm is what Helm would do, if the CRD moves into a chart's templates or out of them.
+	Helm *helm.Effect
 	// Orphans name the manifests of a CRD that is removed.
 	Orphans []string
 
@@ -80,6 +88,7 @@ func Compare(before, after []*manifest.CRD, accepted func(crd string) compat.Acc
 			d.accepted = d.accepted.For(d.after.Digest())
 		}
 		d.compare()
+		d.comparePlacements()
 		result.CRDs = append(result.CRDs, d)
 	}
 	result.sort()
@@ -109,7 +118,7 @@ func trueFirst(a, b bool) int {
 
 // IsSafe means that nothing is removed or tightened, accepted or not.
 func (r *Result) IsSafe() bool {
-	return !slices.ContainsFunc(r.CRDs, func(d Difference) bool { return d.Change == Removed || d.Change == Tightened })
+	return !slices.ContainsFunc(r.CRDs, func(d Difference) bool { return d.Change == Removed || d.Change == Tightened || d.Helm != nil })
 }
 
 // Reaches reports whether something that is not accepted is at least this grave. Once manifests have
@@ -118,7 +127,7 @@ func (r *Result) Reaches(line compat.Severity) bool {
 	return slices.ContainsFunc(r.CRDs, func(d Difference) bool {
 		worst := d.Severity()
 		if r.Objects != nil {
-			worst = d.worstHarm()
+			worst = slices.MinFunc([]compat.Severity{d.worstHarm(), d.helmSeverity()}, compat.Severity.Compare)
 		}
 		return worst != "" && worst.Compare(line) <= 0
 	})
@@ -129,6 +138,7 @@ func (d Difference) Severity() (worst compat.Severity) {
 	if d.Change == Removed && !d.Accepted {
 		return compat.Loss // Helm, Flux and Argo CD delete it, with its objects
 	}
+	worst = d.helmSeverity()
 	for _, f := range d.Findings {
 		if !f.Accepted && f.Severity.Compare(worst) < 0 {
 			worst = f.Severity
@@ -165,6 +175,33 @@ func (d *Difference) compare() {
 	default:
 		d.Change = Reworded
 	}
+}
+
+func (d *Difference) comparePlacements() {
+	switch {
+	case d.before == nil || d.after == nil || d.before.Placement == "" || d.after.Placement == "":
+	case d.before.IsTemplated() && !d.after.IsTemplated() && !marks.IsKeptByHelm(&metav1.ObjectMeta{Annotations: d.before.Annotations}):
+		d.Helm = new(helm.Deletion(d.Name, d.after))
+	case !d.before.IsTemplated() && d.after.IsTemplated():
+		d.Helm = new(helm.NotOwned(d.Name))
+	}
+	if d.Helm != nil {
+		d.Notes = append(d.Notes, string(d.Helm.Outcome)+": "+d.Helm.Message)
+		if d.Change == Unchanged || d.Change == Reworded {
+			d.Change = Moved
+		}
+	}
+}
+
+// helmSeverity holds whatever the manifests are.
+func (d Difference) helmSeverity() compat.Severity {
+	switch {
+	case d.Helm == nil:
+		return ""
+	case d.Helm.Outcome == helm.Deleted:
+		return compat.Loss
+	}
+	return compat.Breaking
 }
 
 // compareAcrossVersions adds what lies between the old storage version and the new one, which

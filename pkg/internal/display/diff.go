@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crd-manager/crd-manager/pkg/internal/helm"
+
 	"github.com/crd-manager/crd-manager/pkg/internal/diff"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
@@ -39,6 +41,8 @@ type CRDDiff struct {
 	Findings  []Finding       `json:"findings,omitempty"`
 	Additions []string        `json:"additions,omitempty"`
 	Notes     []string        `json:"notes,omitempty"`
+	// Helm is what Helm would do, if the CRD moves into a chart's templates or out of them.
+	Helm *helm.Effect `json:"helm,omitempty"`
 	// Objects are the manifests of a CRD that is removed.
 	Objects []string `json:"objects,omitempty"`
 }
@@ -48,6 +52,7 @@ func NewDiff(result *diff.Result, ok bool) Diff {
 	d := Diff{Safe: result.IsSafe(), OK: ok, Objects: result.Objects}
 	for _, from := range result.CRDs {
 		crd := CRDDiff{Name: from.Name, Change: from.Change, Severity: from.Severity(), Additions: from.Additions, Notes: from.Notes, Objects: from.Orphans}
+		crd.Helm = from.Helm
 		for _, f := range from.Findings {
 			finding := newFinding(f.Finding)
 			finding.Severity = f.Severity
@@ -123,6 +128,9 @@ func (d Diff) verdict() string {
 			accepted++
 		} else if crd.Change == diff.Removed {
 			counts[compat.Loss]++
+		}
+		if crd.Helm != nil {
+			counts[map[helm.Outcome]compat.Severity{helm.Deleted: compat.Loss, helm.Refused: compat.Breaking}[crd.Helm.Outcome]]++
 		}
 		for _, f := range crd.Findings {
 			if f.Accepted {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crd-manager/crd-manager/pkg/internal/helm"
+
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/oneshot"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
@@ -25,6 +27,8 @@ type Run struct {
 	UnmatchedRules []string        `json:"unmatchedRules,omitempty"`
 	Skipped        int             `json:"skipped"`
 	Notes          []v1alpha1.Note `json:"notes,omitempty"`
+	// Helm is what Helm itself would do.
+	Helm []helm.Effect `json:"helm,omitempty"`
 
 	origin plan.Origin
 	all    bool
@@ -99,6 +103,13 @@ func NewRun(report *oneshot.Report, all bool) Run {
 	return run
 }
 
+// WithHelm adds what Helm itself would do.
+func (r Run) WithHelm(effects []helm.Effect, isStrict bool) Run {
+	r.Helm = effects
+	r.OK = r.OK && !slices.ContainsFunc(effects, func(effect helm.Effect) bool { return isStrict || !effect.Advisory })
+	return r
+}
+
 // addPublished takes in the findings of a status, which tell what holds the update and no more.
 func (c *CRDRun) addPublished(findings []v1alpha1.Finding) {
 	for _, finding := range findings {
@@ -136,6 +147,9 @@ func (r Run) Render(p *Page) {
 	r.renderDirection(p, func(c CRDRun) bool { return c.mayAssumeNewer }, "If the source is the newer one, and to go ahead", "--assume-newer", "assumeNewer")
 	r.renderDirection(p, func(c CRDRun) bool { return c.mayRollBack }, "To go back to exactly this source", "--rollback", "rollback")
 	r.renderAccepts(p)
+	for _, effect := range r.Helm {
+		p.line("%s: %s\n  %s\n    %s", p.paint(bold, effect.CRD), p.paint(red, string(effect.Outcome)), effect.Message, effect.Command)
+	}
 	for _, rule := range r.UnmatchedRules {
 		p.line("%s The rule %q matches no CRD.", p.paint(red, "!"), rule)
 	}
@@ -160,6 +174,9 @@ func (r Run) summary(p *Page) string {
 	mention("behind the source.", func(c CRDRun) bool { return c.Behind })
 	mention("ahead of the source.", func(c CRDRun) bool { return c.State == v1alpha1.StateAhead })
 	mention("left to another owner, with no object checked.", func(c CRDRun) bool { return c.isUnjudged })
+	if slices.ContainsFunc(r.Notes, func(note v1alpha1.Note) bool { return note.Reason == v1alpha1.NoteReleaseIncomplete }) {
+		parts = append(parts, p.paint(yellow, "Not every Helm release could be checked."))
+	}
 	summary := cmp.Or(strings.Join(parts, " "), p.paint(green, "All in order."))
 	if count := r.count(func(c CRDRun) bool { return c.State == v1alpha1.StateCurrent && len(c.Kept) > 0 }); count > 0 {
 		summary += fmt.Sprintf(" %d with parts kept for later.", count)

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	apiextclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -43,7 +45,12 @@ var CRDResource = served.CRDResource
 func Config(kubeconfig, context string) (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context}).ClientConfig()
+	return LoadConfig(clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context}))
+}
+
+// LoadConfig is Config for a loader of any settings.
+func LoadConfig(loader clientcmd.ClientConfig) (*rest.Config, error) {
+	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod")
 	}
@@ -147,6 +154,23 @@ func (c *Clients) ListableResources(ctx context.Context) (resources []schema.Gro
 		}
 	}
 	return resources
+}
+
+// APIVersions returns each GROUP/VERSION and GROUP/VERSION/KIND, as Helm gives them to templates. A
+// group that does not answer is left out.
+func (c *Clients) APIVersions(ctx context.Context) ([]string, error) {
+	_, lists, err := c.server.ServerGroupsAndResourcesWithContext(ctx)
+	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
+		return nil, err
+	}
+	versions := sets.New[string]()
+	for _, list := range lists {
+		versions.Insert(list.GroupVersion)
+		for _, resource := range list.APIResources {
+			versions.Insert(list.GroupVersion + "/" + resource.Kind)
+		}
+	}
+	return sets.List(versions), nil
 }
 
 // Mapping finds the resource of a kind.

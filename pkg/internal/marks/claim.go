@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/client-go/tools/cache"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
@@ -39,6 +41,29 @@ func HelmRelease(meta *metav1.ObjectMeta) string {
 		return ""
 	}
 	return "Helm release " + meta.Annotations[helmNamespace] + "/" + meta.Annotations[helmName]
+}
+
+// IsHelm reports whether a field manager is Helm, or Flux's controller for it. Helm goes by the name of its program.
+func IsHelm(fieldManager string) bool { return strings.HasPrefix(fieldManager, "helm") }
+
+// HelmClaim returns the release that an object's marks name.
+func HelmClaim(meta *metav1.ObjectMeta) (release cache.ObjectName, isClaimed bool) {
+	return cache.NewObjectName(meta.Annotations[helmNamespace], meta.Annotations[helmName]), meta.Annotations[helmName] != ""
+}
+
+// MayJoinHelmRelease reports whether Helm would let a release take an object that exists.
+func MayJoinHelmRelease(meta *metav1.ObjectMeta, release cache.ObjectName) bool {
+	claim, _ := HelmClaim(meta)
+	return claim == release && meta.Labels[managedBy] == "Helm"
+}
+
+// WithoutHelmClaim returns a copy that lacks the marks of a Helm release.
+func WithoutHelmClaim(meta *metav1.ObjectMeta) *metav1.ObjectMeta {
+	without := *meta
+	without.Annotations = maps.Clone(meta.Annotations)
+	delete(without.Annotations, helmName)
+	delete(without.Annotations, helmNamespace)
+	return &without
 }
 
 // IsOfHelmRelease reports whether the release, given as NAMESPACE/NAME, claims the CRD.

@@ -13,6 +13,7 @@ import (
 
 const (
 	wranglerPrune = objectSet + "prune"
+	helmPolicy    = "helm.sh/resource-policy"
 	argoOptions   = "argocd.argoproj.io/sync-options"
 )
 
@@ -30,7 +31,7 @@ var markers = []marker{
 	{name: "flux", key: fluxKustomize + "prune", value: "disabled"},
 	{name: "flux-operator", key: fluxOperator + "prune", value: "disabled"},
 	// Kluctl reads Helm's too.
-	{name: "helm", key: "helm.sh/resource-policy", value: "keep"},
+	{name: "helm", key: helmPolicy, value: "keep"},
 	{name: "wrangler", key: wranglerPrune, value: "false", isLabel: true},
 }
 
@@ -158,6 +159,9 @@ func (m marker) isNeeded(meta *metav1.ObjectMeta) bool {
 func isOfFluxOperator(meta *metav1.ObjectMeta) bool {
 	return meta.Labels[resourceSet+"name"] != "" || meta.Labels[fluxOperator+"name"] != ""
 }
+
+// IsKeptByHelm reports whether an upgrade leaves an object that has left the chart.
+func IsKeptByHelm(meta *metav1.ObjectMeta) bool { return meta.Annotations[helmPolicy] == "keep" }
 
 // IsLocked reports whether the guard, where there is one, refuses to delete the CRD.
 func IsLocked(meta *metav1.ObjectMeta) bool {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crd-manager/crd-manager/pkg/internal/helm"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
@@ -25,7 +27,9 @@ type Options struct {
 	// Recover allows a version to be put back, or served, while its objects are rewritten.
 	Recover bool
 	// Deprecated also moves the managedFields entries of deprecated versions.
-	Deprecated   bool
+	Deprecated bool
+	// HelmReleases also moves the stored manifests of Helm releases off versions that are gone.
+	HelmReleases bool
 	Distribution v1alpha1.Distribution
 	// Progress is called from many goroutines.
 	Progress func(crd string, done, total int)
@@ -57,6 +61,8 @@ type Outcome struct {
 	// ManagedFields counts the objects in which they were mended, and OwnerReferences the references.
 	ManagedFields   int `json:"managedFields"`
 	OwnerReferences int `json:"ownerReferences"`
+	// HelmReleases are those whose stored manifests were moved.
+	HelmReleases []MovedRelease `json:"helmReleases,omitempty"`
 	// Refused are the objects that were left as they are.
 	Refused []Refusal `json:"refused,omitempty"`
 	Notes   []string  `json:"notes,omitempty"`
@@ -89,6 +95,12 @@ func Run(ctx context.Context, clients *kube.Clients, options Options) (*Report, 
 		return nil, err
 	}
 	report, listed := &Report{DryRun: options.DryRun, CRDs: make([]Outcome, len(selected))}, time.Now()
+	var releases []helm.Summarized
+	if options.HelmReleases {
+		if releases, err = readReleases(ctx, clients, report); err != nil {
+			return nil, err
+		}
+	}
 	var group errgroup.Group
 	group.SetLimit(concurrentCRDs)
 	for i, crd := range selected {
@@ -102,10 +114,15 @@ func Run(ctx context.Context, clients *kube.Clients, options Options) (*Report, 
 	_ = group.Wait()
 	// Only now, since mending a reference is a write to an object that may have had to move first.
 	mendReferences(ctx, clients, report)
+	if len(releases) > 0 {
+		if err := moveReleases(ctx, clients, releases, report); err != nil {
+			return nil, err
+		}
+	}
 	for i := range report.CRDs {
 		outcome := &report.CRDs[i]
 		slices.SortFunc(outcome.Refused, func(a, b Refusal) int { return cmp.Compare(a.Object, b.Object) })
-		changes := len(outcome.Recovered) + len(outcome.Trimmed) + outcome.Moved + outcome.ManagedFields + outcome.OwnerReferences
+		changes := len(outcome.Recovered) + len(outcome.Trimmed) + outcome.Moved + outcome.ManagedFields + outcome.OwnerReferences + len(outcome.HelmReleases)
 		switch {
 		case len(outcome.Refused) > 0:
 			outcome.State = Failed

@@ -1,10 +1,13 @@
 package objects
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"slices"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/utils/ptr"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,7 +19,11 @@ import (
 )
 
 // Users are those who have written a kind's objects at one version.
-type Users struct{ Managers, HelmReleases sets.Set[string] }
+type Users struct {
+	Managers sets.Set[string]
+	// HelmReleases are those whose last write to an object was at that version.
+	HelmReleases sets.Set[cache.ObjectName]
+}
 
 // UsersOf reads the users of some versions from the objects' metadata. It returns nil if there are no objects.
 func (k *Kind) UsersOf(ctx context.Context, versions []string) (users map[string]Users, err error) {
@@ -24,15 +31,17 @@ func (k *Kind) UsersOf(ctx context.Context, versions []string) (users map[string
 		if users == nil {
 			users = map[string]Users{}
 			for _, version := range versions {
-				users[version] = Users{sets.New[string](), sets.New[string]()}
+				users[version] = Users{sets.New[string](), sets.New[cache.ObjectName]()}
 			}
 		}
 		for _, entry := range object.ManagedFields {
 			if of, isAsked := users[path.Base(entry.APIVersion)]; isAsked && entry.Manager != marks.FieldManager {
 				of.Managers.Insert(entry.Manager)
-				if release := marks.HelmRelease(object); release != "" && entry.Subresource == "" && (strings.HasPrefix(entry.Manager, "helm") || !hasHelmEntry(object)) {
-					of.HelmReleases.Insert(release)
-				}
+			}
+		}
+		if release, isClaimed := marks.HelmClaim(object); isClaimed {
+			if of, isAsked := users[lastHelmVersion(object)]; isAsked {
+				of.HelmReleases.Insert(release)
 			}
 		}
 	})
@@ -51,8 +60,23 @@ func (k *Kind) NamedVersions(ctx context.Context) (versions sets.Set[string], co
 	return versions, count, err
 }
 
-func hasHelmEntry(object *metav1.ObjectMeta) bool {
-	return slices.ContainsFunc(object.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return strings.HasPrefix(entry.Manager, "helm") })
+// lastHelmVersion is that of the newest entry by Helm. A tool that links Helm writes under its own name, and then any entry counts.
+func lastHelmVersion(object *metav1.ObjectMeta) string {
+	entries := slices.DeleteFunc(slices.Clone(object.ManagedFields), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Subresource != "" || entry.Manager == marks.FieldManager
+	})
+	if byHelm := slices.DeleteFunc(slices.Clone(entries), func(entry metav1.ManagedFieldsEntry) bool {
+		return !marks.IsHelm(entry.Manager)
+	}); len(byHelm) > 0 {
+		entries = byHelm
+	}
+	if len(entries) == 0 {
+		return ""
+	}
+	return path.Base(slices.MaxFunc(entries, func(a, b metav1.ManagedFieldsEntry) int {
+		byTime := ptr.Deref(a.Time, metav1.Time{}).Compare(ptr.Deref(b.Time, metav1.Time{}).Time)
+		return cmp.Or(byTime, version.CompareKubeAwareVersionStrings(path.Base(a.APIVersion), path.Base(b.APIVersion)))
+	}).APIVersion)
 }
 
 // Dependents are the objects whose owner references name one kind at one version.

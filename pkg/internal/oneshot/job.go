@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/client-go/tools/cache"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube"
+	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/reconcile"
 	"github.com/crd-manager/crd-manager/pkg/internal/schedule"
@@ -41,8 +44,12 @@ func (l listed) Cached() (reconcile.Metadata, <-chan struct{}) { return reconcil
 
 func (j *jobRun) run(ctx context.Context, distribution v1alpha1.Distribution, report *Report) error {
 	inCluster, labelled := map[string]reconcile.Metadata{}, map[string]bool{}
+	claims := map[string]cache.ObjectName{}
 	resourceVersion, err := j.clients.EachCRD(ctx, func(crd *metav1.PartialObjectMetadata) {
 		inCluster[crd.Name] = reconcile.MetadataOf(&crd.ObjectMeta)
+		if claim, isClaimed := marks.HelmClaim(&crd.ObjectMeta); isClaimed && crd.Labels[v1alpha1.LabelPolicy] == "" {
+			claims[crd.Name] = claim
+		}
 		// Every use of -f has the same label, whatever its files.
 		if crd.Labels[v1alpha1.LabelPolicy] == j.Policy.Name && j.Origin != plan.FromFlags && j.Origin != plan.FromGo {
 			labelled[crd.Name] = true
@@ -51,9 +58,13 @@ func (j *jobRun) run(ctx context.Context, distribution v1alpha1.Distribution, re
 	if err != nil {
 		return err
 	}
+	helmClaims, err := j.helmClaims(ctx, claims)
+	if err != nil {
+		return err
+	}
 	all, unmatched, err := plan.DesiredCRDs(plan.Input{
 		Policy: j.Policy, CRDs: j.Files.CRDs, InCluster: slices.Collect(maps.Keys(inCluster)), Distribution: distribution, Origin: j.Origin,
-		Once: j.Policy.UID == "", RemoveAfter: j.removeAfter(),
+		Once: j.Policy.UID == "", RemoveAfter: j.removeAfter(), HelmClaims: helmClaims, Hold: j.options.Hold,
 	})
 	if _, hasKind := inCluster[v1alpha1.Resource(v1alpha1.CRDPolicyResourceName).String()]; hasKind && err == nil {
 		err = j.listPolicies(ctx)
@@ -77,6 +88,25 @@ func (j *jobRun) run(ctx context.Context, distribution v1alpha1.Distribution, re
 	return context.Cause(ctx)
 }
 
+// helmClaims returns the claims on the job's templated CRDs that still hold.
+func (j *jobRun) helmClaims(ctx context.Context, claims map[string]cache.ObjectName) (map[string]string, error) {
+	holding := maps.Collect(maps.All(j.HelmCreates))
+	for _, crd := range j.Files.CRDs {
+		claim, isClaimed := claims[crd.Name]
+		if !isClaimed || !crd.IsTemplated() {
+			continue
+		}
+		why, err := j.options.Helm.WhyStale(ctx, claim, crd.Name)
+		if err != nil {
+			return nil, err
+		}
+		if why == "" {
+			holding[crd.Name] = "Helm release " + claim.String()
+		}
+	}
+	return holding, nil
+}
+
 func (j *jobRun) listPolicies(ctx context.Context) error {
 	// A manager may have created the kind a moment ago.
 	err := retry.OnError(wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 7}, apierrors.IsNotFound, func() error {
@@ -94,7 +124,7 @@ func (j *jobRun) listPolicies(ctx context.Context) error {
 
 // Peer leaves a CRD to the policy that has it. A missing one is left to nobody.
 func (j *jobRun) Peer(ctx context.Context, _ string, live *plan.CRD) (plan.Peer, error) {
-	if live == nil {
+	if live == nil || j.options.ForHelm {
 		return plan.Peer{}, nil
 	}
 	if owner := live.Labels[v1alpha1.LabelPolicy]; j.policiesHidden && owner != j.Policy.Name {

@@ -34,6 +34,12 @@ type Options struct {
 	BackupFile string
 	// RemoveAfter, if set, is the default of the rules' removeAfter.
 	RemoveAfter *time.Duration
+	// Hold, if any, keeps every release from going on.
+	Hold plan.Hold
+	// ForHelm makes a dry run judge a write that Helm is about to make, whoever owns the CRD. It makes the backups.
+	ForHelm bool
+	// Helm is nil to go by the marks on objects alone.
+	Helm reconcile.HelmRecords
 	// Distribution is empty to detect it.
 	Distribution v1alpha1.Distribution
 	// Load reads the sources of a job that has no Files.
@@ -54,6 +60,8 @@ type Job struct {
 	Origin plan.Origin
 	// Files are the policy's CRDs, if it is not to load its own sources.
 	Files *manifest.Set
+	// HelmCreates has, by CRD, the Helm release whose upgrade is to create it.
+	HelmCreates map[string]string
 }
 
 // FilesJob is the policy, named "manual", that files on the command line act as. Each CRD gets the
@@ -84,7 +92,7 @@ func LiveJob(ctx context.Context, clients *kube.Clients, name string) (Job, erro
 
 // Run takes each CRD of the jobs as far as is safe. Every source is read before the first write.
 func Run(ctx context.Context, clients *kube.Clients, gitVersion string, jobs []Job, options Options) (*Report, error) {
-	report := &Report{DryRun: options.DryRun, Origin: jobs[0].Origin, strict: options.Strict}
+	report := &Report{DryRun: options.DryRun, Origin: jobs[0].Origin, Strict: options.Strict}
 	var all []*manifest.CRD
 	for i, job := range jobs {
 		var err error
@@ -100,6 +108,10 @@ func Run(ctx context.Context, clients *kube.Clients, gitVersion string, jobs []J
 	}
 	reconciler := reconcile.New(clients, gitVersion)
 	reconciler.DryRun, reconciler.Detail, reconciler.SearchesCluster = options.DryRun, harm.Full, true
+	if options.Helm == nil {
+		options.Helm = reconcile.NoHelmRecords{}
+	}
+	reconciler.Helm, reconciler.SavesAhead = options.Helm, options.ForHelm
 	scheduler := schedule.New(reconciler)
 	if report.Origin != plan.FromGo { // an operator's memory is not ours to spend
 		scheduler.AdmitAtOnce(all)

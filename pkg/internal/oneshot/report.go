@@ -16,16 +16,15 @@ import (
 
 // Report is where a plan or an apply ended.
 type Report struct {
-	DryRun bool
-	Origin plan.Origin
-	CRDs   []CRD
+	DryRun, Strict bool
+	Origin         plan.Origin
+	CRDs           []CRD
 	// Unmatched are the globs that match nothing.
 	Unmatched []string
 	Notes     []v1alpha1.Note
 	// Skipped counts the objects of other kinds in the sources.
 	Skipped int
 
-	strict bool
 	// managerFails means that the policy's manager has a trouble that is no one CRD's.
 	managerFails bool
 }
@@ -41,7 +40,8 @@ type CRD struct {
 
 // OK reports whether every required CRD is, or would be, ready, and none is in trouble.
 func (r *Report) OK() bool {
-	return !r.managerFails && len(r.Unmatched) == 0 && !slices.ContainsFunc(r.CRDs, func(crd CRD) bool { return !crd.OK })
+	isIncomplete := slices.ContainsFunc(r.Notes, func(note v1alpha1.Note) bool { return note.Reason == v1alpha1.NoteReleaseIncomplete })
+	return !r.managerFails && (!r.Strict || !isIncomplete) && len(r.Unmatched) == 0 && !slices.ContainsFunc(r.CRDs, func(crd CRD) bool { return !crd.OK })
 }
 
 // Err returns a failure that left no way to find out.
@@ -84,7 +84,7 @@ func (r *Report) add(job Job, results []reconcile.Result, unmatched []v1alpha1.R
 	if r.Skipped += job.Files.Skipped; isJudged(job.Policy) {
 		r.addManagersNotes(job.Policy)
 	} else {
-		r.Notes = append(r.Notes, notes...)
+		r.Notes = slices.Concat(r.Notes, job.Files.Notes, notes)
 	}
 }
 
@@ -100,7 +100,7 @@ func (r *Report) addPublished(policy *v1alpha1.CRDPolicy, why error) {
 
 func (r *Report) addCRD(policy string, crd CRD) {
 	crd.Policy, crd.OK = policy, (crd.Ready || crd.Optional) && (!crd.Degraded || crd.Advisory) && crd.State != v1alpha1.StateBlocked
-	if r.strict && (crd.Degraded || crd.Behind || crd.State != v1alpha1.StateCurrent && crd.Mode != v1alpha1.ModeRequire) {
+	if r.Strict && (crd.Degraded || crd.Behind || crd.State != v1alpha1.StateCurrent && crd.Mode != v1alpha1.ModeRequire) {
 		crd.OK = false
 	}
 	r.CRDs = append(r.CRDs, crd)

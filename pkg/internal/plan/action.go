@@ -20,6 +20,8 @@ const (
 	Inspect Action = "Inspect"
 	// DryRun asks the API server whether it would take the spec that the next steps lead to.
 	DryRun Action = "DryRun"
+	// FindHelmUsers looks for Helm releases that need the versions that go.
+	FindHelmUsers Action = "FindHelmUsers"
 	// AwaitRelease waits for the other CRDs of the release.
 	AwaitRelease Action = "AwaitRelease"
 	// Fence closes the fields at risk to new values, ahead of a last inspection.

@@ -54,6 +54,9 @@ func decide(desired Desired, observed Observation) Decision {
 	if observed.Live == nil {
 		return decideMissing(desired, observed)
 	}
+	if desired.Adopt == v1alpha1.AdoptIfUnclaimed && observed.hasOnlyStaleClaim() {
+		desired.Adopt = v1alpha1.AdoptAlways // which takes that claim off
+	}
 	status, takes := ownership(desired, observed)
 	switch {
 	case observed.Live.DeletionTimestamp != nil:
@@ -79,6 +82,8 @@ func decideMissing(desired Desired, observed Observation) Decision {
 		return Decision{Status: status.with(v1alpha1.StateMissing, v1alpha1.ReasonRequired, "The CRD does not exist. Install whatever provides it.")}
 	case desired.Source == nil:
 		return Decision{Status: sourceless(desired, status, v1alpha1.StateMissing)}
+	case desired.LeftTo != "" && !status.Owned:
+		return Decision{Status: leftToHelm(desired, status)}
 	case observed.Peer.Name != "":
 		status.Owner = policyOwner(observed.Peer.Name)
 		return Decision{Status: status.with(v1alpha1.StateMissing, v1alpha1.ReasonClaimed, fmt.Sprintf("The CRD is left for %s to create.", status.Owner))}
@@ -119,6 +124,9 @@ func ownership(desired Desired, observed Observation) (status Status, takes bool
 		return theirs(distribution, v1alpha1.ReasonProvidedByDistribution, "The distribution provides this CRD, so it gets no write.")
 	case observed.OwnedUID == meta.UID && !marks.IsReclaimed(meta), canAdopt && desired.Adopt == v1alpha1.AdoptAlways:
 		return ours, true
+	case observed.hasOnlyStaleClaim():
+		return theirs(lastWriter, v1alpha1.ReasonNotAdopted,
+			fmt.Sprintf("The CRD %s, so nothing updates it. To manage it, %s.", observed.describeStaleClaim(), desired.toAdopt(v1alpha1.AdoptIfUnclaimed)))
 	case installer != "":
 		return theirs(installer, v1alpha1.ReasonClaimed, fmt.Sprintf("%s claims the CRD, so it is not updated. To take it over, %s.", installer, desired.toAdopt(v1alpha1.AdoptAlways)))
 	case desired.Once && label != "" && label != ManualPolicy && observed.record().Once:

@@ -12,13 +12,12 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
-	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
 func order(from, to *manifest.CRD) (v1alpha1.Direction, string) {
-	return plan.Order(from.Labels, from.Annotations, from.Spec(), to)
+	return manifest.Order(from.Labels, from.Annotations, from.Spec(), to)
 }
 
 func TestOrder(t *testing.T) {

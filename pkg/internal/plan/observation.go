@@ -26,6 +26,8 @@ type Observation struct {
 	Record   marks.Record
 	// Peer is another policy with a better right: it holds the live CRD, or will create it.
 	Peer Peer
+	// StaleClaim completes "the release ...", if the Helm release that claims the CRD is known not to have it.
+	StaleClaim string
 	// Provided is what the distribution last wrote, for a CRD of its own.
 	Provided marks.Record
 	// Release is how far the other CRDs of the release have come.
@@ -53,6 +55,8 @@ type Attempt struct {
 	Caution compat.Caution
 	// DryRuns says, by Decision.Part, whether the API server would take the spec that a part ends on.
 	DryRuns map[string]bool
+	// HelmUsers has the Helm releases that need each version that goes. It is nil until they have been looked for.
+	HelmUsers map[string][]string
 }
 
 // Progress is what one run has done about one generation of the live CRD.

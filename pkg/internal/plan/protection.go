@@ -46,7 +46,7 @@ func ProtectsSchema(in Input, live *CRD) (compat.Accepted, bool) {
 	isListed := live.Labels[v1alpha1.LabelPolicy] == policy.Name && len(policy.Status.CRDs) == 0 ||
 		slices.ContainsFunc(policy.Status.CRDs, func(entry v1alpha1.CRDStatus) bool { return entry.Name == live.Name }) ||
 		slices.ContainsFunc(policy.Spec.Rules, func(rule v1alpha1.Rule) bool { return rule.Name == live.Name })
-	rule, err := fold(live.Name, policy.Spec.Rules, 0)
+	rule, err := fold(live.Name, policy.Spec.Rules, defaultRule(nil, 0))
 	desired := Desired{Name: live.Name, Policy: policy.Name, Rule: rule, Suspend: in.Suspend || policy.Spec.Suspend, Distribution: in.Distribution}
 	record, _ := marks.ReadRecord(&live.ObjectMeta)
 	open, _ := unspent(rule.Accepted, record)

@@ -2,6 +2,8 @@ package plan
 
 import (
 	"slices"
+
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 )
 
 // Standing is how far a CRD would let its release go.
@@ -30,6 +32,20 @@ type Release struct {
 	Reached Standing
 	// Stopped are those that get no further by themselves, and are short of ReadyToRemove.
 	Stopped map[string]Standing
+}
+
+// Hold is something besides its CRDs that stops a release. Its zero value is none.
+type Hold struct {
+	// By names the cause, and Reason is what the CRDs give for what they keep meanwhile.
+	By     string
+	Reason v1alpha1.KeptReason
+	// Standing is how far the release may go.
+	Standing Standing
+}
+
+// HoldOfHelm keeps all that the running operator may need, until Helm has deployed the new one.
+func HoldOfHelm(release string) Hold {
+	return Hold{By: "Helm release " + release, Reason: v1alpha1.KeptHelmRelease, Standing: ReadyToSwitch}
 }
 
 // Alone is the Release of a CRD that is the only one.

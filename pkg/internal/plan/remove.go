@@ -110,11 +110,13 @@ func (u update) removeStage() (Decision, bool) {
 		}
 		u.record.SwitchedAt = u.now()
 	}
-	switch {
+	switch search, isDue := u.findHelmUsers(); {
 	case len(u.held) > 0:
 		return u.rest(standing, nothing), true
-	case u.crd.RemoveAfter == Never:
+	case u.crd.RemoveAfter == Never || len(u.helmUsers()) > 0:
 		return u.rest(ReadyToRemove, nothing), true
+	case isDue:
+		return search, true
 	case u.observed.Now.Before(u.removeAt()):
 		return u.rest(ReadyToRemove, CanRemove), true
 	}

@@ -24,7 +24,7 @@ func (u update) rest(standing, awaits Standing) Decision {
 	status := u.restingStatus(awaits)
 	status.Standing, status.Awaits, status.HeldBy = standing, awaits, u.observed.Release.Holding(awaits)
 	status.Kept = u.kept()
-	if len(u.staying()) < len(u.Findings) {
+	if len(u.staying()) < len(u.Findings) && len(u.helmUsers()) == 0 {
 		status.RemoveAt = u.removeAt()
 	}
 	if d := u.mark(status); d.Action != NoOp || u.holdsMoves(u.held) || u.isBackward() {
@@ -54,6 +54,9 @@ func (u update) restingStatus(awaits Standing) Status {
 	case why != "":
 		status = u.status.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonOldValuesRemain,
 			"The update is through, but values of the old type stay, and fail typed clients until you correct them: "+why+".")
+	case len(u.helmUsers()) > 0:
+		status = u.current()
+		status.Message = u.helmUsersMessage()
 	default:
 		status = u.current()
 	}
@@ -72,6 +75,10 @@ func (u update) whyKept(f Finding, backward sets.Set[string]) v1alpha1.KeptReaso
 		return v1alpha1.KeptFreeForm
 	case u.crd.RemoveAfter == Never:
 		return v1alpha1.KeptByRule
+	case len(u.helmUsers()) > 0:
+		return v1alpha1.KeptHelmRelease
+	case len(u.held) == 0 && u.crd.Hold.By != "":
+		return u.crd.Hold.Reason
 	case len(u.held) > 0 || u.releaseIsHeldAt(CanRemove):
 		return v1alpha1.KeptReleaseHeld
 	}
@@ -87,6 +94,11 @@ func (u update) kept() (kept []v1alpha1.Kept) {
 		})
 		if f.Kind.Removes() && !isCovered && !u.isGraft(f.Finding) {
 			kept = append(kept, v1alpha1.Kept{ID: f.ID(), Reason: u.whyKept(f, backward)})
+		}
+	}
+	for _, f := range u.forOthers {
+		if one := (v1alpha1.Kept{ID: f.ID(), Reason: v1alpha1.KeptOtherSource}); !slices.Contains(kept, one) {
+			kept = append(kept, one)
 		}
 	}
 	for _, version := range u.keptVersions() {

@@ -53,6 +53,10 @@ type Desired struct {
 	Origin       Origin
 	// Once means that a command or ensure.CRDs acts as the policy, which is not in the cluster.
 	Once bool
+	// Hold keeps the CRD's release from going on.
+	Hold Hold
+	// LeftTo is the Helm release that is to create the CRD, if that is missing.
+	LeftTo string
 	// GroupShortNames are those that the sources give to the CRDs of its API group.
 	GroupShortNames []string
 	// Shared marks the CRDPolicy CRD, which all managers expand and none owns.
@@ -82,6 +86,10 @@ type Input struct {
 	Once         bool
 	// RemoveAfter is the default of the rules' removeAfter.
 	RemoveAfter time.Duration
+	// HelmClaims has, by CRD, the Helm release that has it in its templates, or soon will.
+	HelmClaims map[string]string
+	// Hold, if any, is for every CRD.
+	Hold Hold
 }
 
 func isGlob(name string) bool { return strings.ContainsAny(name, "*?") }
@@ -138,14 +146,21 @@ func DesiredCRDs(in Input) (all []Desired, unmatched []v1alpha1.Rule, err error)
 		}
 	}
 
+	helmOwners := helmOwners(in.CRDs, in.HelmClaims)
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		desired := Desired{
 			Name: name, Policy: in.Policy.Name, Source: sources[name], SourceFailed: in.SourceFailed && sources[name] == nil,
 			Suspend: in.Suspend || in.Policy.Spec.Suspend, Distribution: in.Distribution, Origin: in.Origin,
 			Once: in.Once, GroupShortNames: shortNames[GroupOf(name)],
 		}
-		if desired.Rule, err = fold(name, rules, in.RemoveAfter); err != nil {
+		if desired.Rule, err = fold(name, rules, defaultRule(desired.Source, in.RemoveAfter)); err != nil {
 			return nil, nil, err
+		}
+		desired.Hold = cmp.Or(in.Hold, holdOf(desired.Source, lastSeen[name]))
+		if desired.Source.IsTemplated() && desired.Adopt != v1alpha1.AdoptAlways {
+			desired.LeftTo = helmOwners[desired.Source.From]
+			// A command runs ahead of Helm, and cannot wait for it.
+			desired.Optional = desired.Optional || desired.LeftTo != "" && in.Once && !slices.Contains(in.InCluster, name)
 		}
 		if desired.IsLastRead = slices.Contains(in.LastRead, desired.Source); desired.IsLastRead {
 			// The rules may have been changed for the source that failed. Repairs need none of this.
@@ -173,8 +188,33 @@ func DesiredOrSuspended(in Input) (all []Desired, unmatched []v1alpha1.Rule, err
 	return all, unmatched, err
 }
 
-func fold(name string, rules []v1alpha1.Rule, removeAfter time.Duration) (Rule, error) {
-	folded := Rule{Mode: v1alpha1.ModeManage, Adopt: v1alpha1.AdoptNever, RemoveAfter: removeAfter}
+// holdOf takes the CRD's last status only while a source has failed.
+func holdOf(source *manifest.CRD, last v1alpha1.CRDStatus) Hold {
+	switch {
+	case source == nil:
+	case source.Release.Unfinished != "":
+		return HoldOfHelm(source.Release.Name)
+	case slices.ContainsFunc(last.Kept, func(kept v1alpha1.Kept) bool { return kept.Reason == v1alpha1.KeptOtherSource }):
+		return Hold{By: "a source that cannot be read", Reason: v1alpha1.KeptOtherSource, Standing: ReadyToSwitch}
+	}
+	return Hold{}
+}
+
+func defaultRule(source *manifest.CRD, removeAfter time.Duration) Rule {
+	rule := Rule{Mode: v1alpha1.ModeManage, Adopt: v1alpha1.AdoptNever, RemoveAfter: removeAfter}
+	if source != nil && source.Release.Name != "" {
+		rule.Adopt = v1alpha1.AdoptIfUnclaimed // Helm has installed it, and left no mark
+	}
+	return rule
+}
+
+// Ignores reports whether the rules leave a CRD out.
+func Ignores(rules []v1alpha1.Rule, crd string) bool {
+	folded, _ := fold(crd, rules, Rule{})
+	return folded.Mode == v1alpha1.ModeIgnore
+}
+
+func fold(name string, rules []v1alpha1.Rule, folded Rule) (Rule, error) {
 	var fields []string
 	for _, rule := range rules {
 		if !Matches(rule.Name, name) {

@@ -27,8 +27,11 @@ type update struct {
 	// unfenced is the live spec without our fence. Change.Live is that, with the kept parts that it has lost.
 	unfenced *compat.Spec
 	lost     []compat.Finding
-	// source is the source's spec as this cluster takes it. Change.Desired is that, with the versions that the rule keeps.
+	// source is the source's spec as this cluster takes it.
 	source *compat.Spec
+	// end is that, with what the rule's versions and the CRD's other sources keep. forOthers are the findings that those hold back.
+	end       *compat.Spec
+	forOthers []compat.Finding
 	// Change leads to the end of the whole update, or of the part that part names.
 	harm.Change
 	part  string
@@ -64,7 +67,9 @@ func newUpdate(desired Desired, observed Observation, status Status) update {
 	u.record.Pending = u.stillPending()
 	u.status.Judged = u.record.Judged
 	u.StoredVersions, u.FormerStorage = observed.Live.Status.StoredVersions, u.record.FormerStorage
-	return u.toward(u.withNeededVersions(u.source))
+	u.end, u.forOthers = u.withOtherSources(u.source)
+	u.end = u.withNeededVersions(u.end)
+	return u.toward(u.end)
 }
 
 // toward returns the update with another spec as its end.
@@ -87,7 +92,7 @@ func decideUpdate(desired Desired, observed Observation, status Status) Decision
 	u.hasDisruption = len(u.additions) > 0 && !compat.Equal(u.withoutDisruption(u.expanded), u.expanded)
 
 	d := u.next()
-	d.Additions, d.Notes = slices.Concat(u.putBack(), u.additions), slices.Concat(comparison.Notes, u.notes(), u.unusedAccepts())
+	d.Additions, d.Notes = slices.Concat(u.putBack(), u.additions), slices.Concat(u.takeoverNotes(), comparison.Notes, u.notes(), u.unusedAccepts())
 	if d.Action != Expand && !u.isBackward() {
 		d.Going = u.goingVersions()
 	}

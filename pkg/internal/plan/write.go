@@ -158,7 +158,7 @@ func (u update) recordOf(spec *compat.Spec) marks.Record {
 	if ca := compat.CAElement(spec); ca == compat.CAElement(u.crd.Source.Spec()) {
 		record.CA = ca
 	}
-	if compat.Equal(spec, u.withNeededVersions(u.source)) {
+	if compat.Equal(spec, u.end) {
 		record.SwitchedAt, record.Restored, record.Caution = time.Time{}, false, compat.EitherRule
 		record.Judged.WasReached = record.Judged.WasReached || u.isDirectionNeeded()
 	}
@@ -176,7 +176,7 @@ func (u update) recordOf(spec *compat.Spec) marks.Record {
 
 // ourElements returns the parts of spec that were ours, that the source has, or that this write adds.
 func (u update) ourElements(wasOurs compat.Elements, spec *compat.Spec) compat.Elements {
-	live, source := compat.ElementsOf(u.Live), u.crd.Source.Elements()
+	live, source := compat.ElementsOf(u.Live), compat.NewElements(u.crd.Source.Elements(), u.othersElements())
 	return slices.DeleteFunc(compat.ElementsOf(spec), func(e compat.Element) bool {
 		return live.Has(e) && !wasOurs.Has(e) && !source.Has(e)
 	})

@@ -5,7 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
@@ -56,6 +60,10 @@ func (r *run) classify(ctx context.Context, decision plan.Decision, err error) p
 		return plan.Failure{Refusal: refusal.OfObject(rewrite.Err), Object: rewrite.Object.String(), OtherObjects: rewrite.Others}
 	}
 	failure := plan.Failure{Refusal: refusal.Of(err)}
+	isNamed := func(v compat.Version) bool { return strings.HasSuffix(failure.Reason, "/"+v.Name) }
+	if failure.Cause == refusal.Unreadable && r.stored != nil && slices.ContainsFunc(r.stored.Spec.Versions, isNamed) {
+		failure.Cause = refusal.Transient // the version is back, and the API server has yet to see that
+	}
 	if failure.Cause == refusal.Invalid && decision.Continues {
 		_, sourceErr := r.send(ctx, plan.DryRun, plan.Final(r.Desired, r.observed))
 		if failure.SourceIsValid = sourceErr == nil; refusal.Of(sourceErr).Cause == refusal.Invalid {

@@ -19,7 +19,15 @@ import (
 // inspect finds out which stored objects the rest of the update, or a part of it, would harm.
 func (r *run) inspect(ctx context.Context, decision plan.Decision) error {
 	inspection := decision.Inspection
-	found, verdicts, err := r.scan(ctx, decision, nil)
+	var losses *losses
+	if r.SavesAhead && r.Backups != nil && decision.Part == "" {
+		losses = r.newLosses()
+		losses.backup.SetChange(inspection.Live, inspection.Desired)
+	}
+	found, verdicts, err := r.scan(ctx, decision, losses)
+	if err == nil && losses != nil {
+		err = r.save(ctx, losses)
+	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, objects.ErrCRDChanged) && !decision.IsOptional() {
 		found, err = r.unread(inspection, err)
 	}

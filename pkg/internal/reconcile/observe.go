@@ -54,6 +54,9 @@ func (r *run) observe(ctx context.Context, live *plan.CRD) (err error) {
 	if r.observed.Record.BeyondSource && r.Desired.Source != nil {
 		r.observed.Record.Elements = compat.NewElements(r.observed.Record.Elements, r.Desired.Source.Elements())
 	}
+	if r.observed.StaleClaim, err = r.staleClaim(ctx, live); err != nil {
+		return err
+	}
 	r.observed.Peer, err = r.Policy.Peer(ctx, r.Desired.Name, live)
 	if live == nil && time.Since(r.Memory.since) >= r.observed.Peer.Wait {
 		r.observed.Peer = plan.Peer{}

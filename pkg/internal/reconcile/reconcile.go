@@ -34,6 +34,9 @@ type Reconciler struct {
 	Detail harm.Detail
 	// Backups, if set, gets the objects that an accepted change harms. Such a change then waits if they may not be read.
 	Backups backup.Store
+	// SavesAhead has a dry run make those backups, for a change that Helm is about to write.
+	SavesAhead bool
+	Helm       HelmRecords
 	// SearchesCluster looks for owner references in every resource, once. Otherwise only a CRD's own
 	// API group is searched, which is all that a manager has rights to.
 	SearchesCluster   bool
@@ -47,7 +50,7 @@ type Reconciler struct {
 // New returns a Reconciler for the API server of the given version.
 func New(clients *kube.Clients, gitVersion string) *Reconciler {
 	parsed, err := utilversion.ParseGeneric(gitVersion)
-	return &Reconciler{clients: clients, dropsSelectableFields: err == nil && parsed.Major() == 1 && parsed.Minor() < 31}
+	return &Reconciler{Helm: NoHelmRecords{}, clients: clients, dropsSelectableFields: err == nil && parsed.Major() == 1 && parsed.Minor() < 31}
 }
 
 // run is one call of Reconcile.
@@ -127,6 +130,8 @@ func (r *run) act(ctx context.Context, decision plan.Decision) error {
 		return r.inspect(ctx, decision)
 	case plan.DryRun:
 		return r.dryRun(ctx, decision)
+	case plan.FindHelmUsers:
+		return r.findHelmUsers(ctx, decision)
 	case plan.BackUp:
 		return r.backUp(ctx, decision)
 	case plan.Migrate:

@@ -64,9 +64,6 @@ func usersNote(version string, users objects.Users, dependents objects.Dependent
 	if count := users.Managers.Len(); count > 0 {
 		parts = append(parts, "field managers "+prose.List(sets.List(users.Managers), maxUsers, count))
 	}
-	if count := users.HelmReleases.Len(); count > 0 {
-		parts = append(parts, prose.List(sets.List(users.HelmReleases), maxUsers, count)+", whose next helm upgrade fails while its stored manifest names that version")
-	}
 	if dependents.Count > 0 {
 		parts = append(parts, "the owner references of "+prose.List([]string{dependents.First}, 1, dependents.Count)+", which garbage collection can then not follow")
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
+	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
 func TestKeysOfTheStoredRecordMeanWhatTheyMeant(t *testing.T) {
@@ -58,7 +59,7 @@ func TestStoredMarksOfAChartAndOfProtection(t *testing.T) {
 	assert.Equal(t, "operator-1.2.0", crd.Annotations[v1alpha1.AnnotationChart])
 	older := *desired.Source
 	older.Annotations = map[string]string{v1alpha1.AnnotationChart: "operator-1.1.0"}
-	direction, _ := plan.Order(crd.Labels, crd.Annotations, &crd.Spec, &older)
+	direction, _ := manifest.Order(crd.Labels, crd.Annotations, &crd.Spec, &older)
 	assert.Equal(t, v1alpha1.DirectionOlder, direction)
 
 	assert.Equal(t, v1alpha1.SchemaEnforced, plan.SchemaProtectionOf(desired, crd).State)

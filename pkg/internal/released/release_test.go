@@ -4,6 +4,8 @@ import (
 	"context"
 	"testing"
 
+	"github.com/crd-manager/crd-manager/pkg/internal/source/chart"
+
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
@@ -54,8 +56,8 @@ func (r release) desiredCRD(t *testing.T, name string) plan.Desired {
 	t.Helper()
 	policy := r.storedPolicy(t)
 	environment := &source.Environment{BundleDir: r.path("")}
-	environment.KubeVersion = func(context.Context) (string, error) { return "v1.34.3", nil }
-	snapshot, err := source.Load(t.Context(), environment.Entries(policy.Spec.Sources), source.Revisions{}, nil)
+	environment.Cluster = func(context.Context) (chart.Cluster, error) { return chart.Cluster{KubeVersion: "v1.34.3"}, nil }
+	snapshot, err := source.Load(t.Context(), environment.Entries(policy.Spec.Sources), source.Options{}, nil)
 	require.NoError(t, err)
 	require.Empty(t, snapshot.Failures)
 	input := plan.Input{Policy: policy, CRDs: snapshot.CRDs, Distribution: v1alpha1.DistributionOther}

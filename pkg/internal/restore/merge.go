@@ -33,6 +33,8 @@ type merger struct {
 	// lost are the locations to restore, and allLost those at which the live object may differ for the loss.
 	lost, allLost []backup.Location
 	root          *structuralschema.Structural
+	// isConverted means that a webhook converts the object, and may leave out a field that the loss has emptied.
+	isConverted bool
 }
 
 func newMerger(f *form, schema *validate.Schema) merger {
@@ -97,9 +99,9 @@ func (m merger) put(p place, rest backup.Location) verdict {
 	switch byDefault, hasDefault := validate.DefaultOf(child.node); {
 	case len(rest) == 2 && isItemLost && isPresent:
 		return m.putItems(p, child, key)
-	case len(rest) > 1 && !isPresent:
+	case len(rest) > 1 && !isPresent && (!m.isConverted || !m.isAllLost(child.saved, child.at)):
 		return goneSince
-	case len(rest) > 1:
+	case len(rest) > 1 && isPresent:
 		return m.put(child, rest[1:])
 	case isPresent && sameOr(child) != "":
 		return isThere
@@ -108,6 +110,17 @@ func (m merger) put(p place, rest backup.Location) verdict {
 	}
 	p.live.(harm.Object)[key] = runtime.DeepCopyJSONValue(child.saved)
 	return putBack
+}
+
+// isAllLost reports whether a saved value holds nothing but lost ones.
+func (m merger) isAllLost(saved any, at backup.Location) bool {
+	if slices.ContainsFunc(m.lost, func(lost backup.Location) bool { return lost.Covers(at) }) {
+		return true
+	}
+	fields, _ := saved.(harm.Object)
+	return len(fields) > 0 && !slices.ContainsFunc(keysOf(fields), func(key string) bool {
+		return !m.isAllLost(fields[key], append(slices.Clip(at), key))
+	})
 }
 
 // sameOr is isThere if the live value is the saved one, and else empty.

@@ -71,3 +71,15 @@ func TestOnlyLostValuesArePutBack(t *testing.T) {
 		})
 	}
 }
+
+func TestAFieldThatAWebhookLeftOutComesBackWithItsLostValues(t *testing.T) {
+	schema, err := validate.New(fixture.Version("v1", "tls: {type: object, x-kubernetes-preserve-unknown-fields: true}").Schema.OpenAPIV3Schema)
+	require.NoError(t, err)
+	for saved, want := range map[string]verdict{"{key: a}": putBack, "{key: a, mode: strict}": goneSince} {
+		object, live := fixture.Content("{spec: {tls: "+saved+"}}"), fixture.Content("{spec: {}}")
+		m := newMerger(&form{Unstructured: &unstructured.Unstructured{Object: object}, lost: []backup.Location{{"spec", "tls", "key"}}}, schema)
+		m.isConverted = true
+		assert.Equal(t, []verdict{want}, m.into(live), saved)
+		assert.Equal(t, want == putBack, assert.ObjectsAreEqual(object, live), saved)
+	}
+}

@@ -84,7 +84,9 @@ func (j *job) write(ctx context.Context, version string, forms []*form, failed f
 	done := 0
 	for _, f := range forms {
 		group.Go(func() error {
-			verdicts, isHarmed, err := j.writeOne(ctx, kind, versions, f, newMerger(f, schema))
+			merger := newMerger(f, schema)
+			merger.isConverted = compat.HasWebhook(&j.crd.Spec)
+			verdicts, isHarmed, err := j.writeOne(ctx, kind, versions, f, merger)
 			j.mutex.Lock()
 			defer j.mutex.Unlock()
 			switch {

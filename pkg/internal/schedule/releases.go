@@ -52,6 +52,11 @@ func (r *Releases) Set(all []plan.Desired) {
 			e.release = release
 			r.crds[desired.Name] = &e
 			e.count(1)
+			// A hold counts as a CRD that has stopped.
+			if hold := desired.Hold; hold.By != "" {
+				release.counts[hold.Standing]++
+				release.stopped[hold.By] = hold.Standing
+			}
 		}
 	}
 	for _, e := range last {

@@ -6,8 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
+	"path/filepath"
 	"strings"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
@@ -117,10 +121,8 @@ func (r rendering) local(ctx context.Context, fsys fs.FS, name string, files *ma
 	switch info, err := fs.Stat(fsys, name); {
 	case err != nil:
 		return Info{}, named(r.of, err)
-	case !info.IsDir() && (!info.Mode().IsRegular() || info.Size() > manifest.MaxBytes):
-		return Info{}, named(r.of, fmt.Errorf("this is no chart archive of at most %d MiB", manifest.MaxBytes>>20))
 	case !info.IsDir():
-		data, err := fs.ReadFile(fsys, name)
+		data, err := readArchive(fsys, name, info)
 		if err != nil {
 			return Info{}, named(r.of, err)
 		}
@@ -133,6 +135,29 @@ func (r rendering) local(ctx context.Context, fsys fs.FS, name string, files *ma
 		return Info{}, named(r.of, err)
 	}
 	return r.render(ctx, unpacked, files)
+}
+
+func readArchive(fsys fs.FS, name string, info fs.FileInfo) ([]byte, error) {
+	if !info.Mode().IsRegular() || info.Size() > manifest.MaxBytes {
+		return nil, fmt.Errorf("this is no chart archive of at most %d MiB", manifest.MaxBytes>>20)
+	}
+	return fs.ReadFile(fsys, name)
+}
+
+// ChartAt returns the files of a chart's folder or archive on this machine.
+func ChartAt(name string) (chart.Files, error) {
+	info, err := os.Stat(name)
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir() {
+		return chart.FromFolder(os.DirFS(name), ".")
+	}
+	data, err := readArchive(os.DirFS(filepath.Dir(name)), filepath.Base(name), info)
+	if err != nil {
+		return nil, err
+	}
+	return chart.FromArchive(data)
 }
 
 func (r rendering) archive(ctx context.Context, archive chart.Archive, files *manifest.Files) (Info, error) {
@@ -149,8 +174,11 @@ func (r rendering) archive(ctx context.Context, archive chart.Archive, files *ma
 }
 
 func (r rendering) render(ctx context.Context, unpacked chart.Files, files *manifest.Files) (info Info, err error) {
-	if r.options.KubeVersion, err = r.env.KubeVersion(ctx); err != nil {
+	if r.options.Cluster, err = r.env.Cluster(ctx); err != nil {
 		return Info{}, fmt.Errorf("%s: %w: %w", r.of, ErrUnavailable, err)
+	}
+	if r.env.OnChart != nil && !r.options.HasSecretValues {
+		r.env.OnChart(unpacked)
 	}
 	rendered, err := unpacked.Render(ctx, r.options)
 	switch {
@@ -177,4 +205,12 @@ func (r rendering) addAny(ctx context.Context, name string, data []byte, files *
 		return r.archive(ctx, chart.NewArchive(data), files)
 	}
 	return Info{}, err
+}
+
+// ClusterOf returns what charts can learn of a cluster.
+func ClusterOf(ctx context.Context, clients *kube.Clients) (cluster chart.Cluster, err error) {
+	if cluster.KubeVersion, err = clients.Contact(ctx); err == nil {
+		cluster.APIVersions, err = clients.APIVersions(ctx)
+	}
+	return cluster, err
 }

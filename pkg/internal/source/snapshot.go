@@ -6,8 +6,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"path"
 	"runtime"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/helm"
 
 	"golang.org/x/sync/errgroup"
 
@@ -37,12 +42,31 @@ type content struct {
 	Info
 	sum  [sha256.Size]byte
 	size int
-	set  *manifest.Set
-	err  error
+	// set has the CRDs as the files do, with repeats.
+	set *manifest.Set
+	err error
+
+	// These are for a Helm release. Stamp changes with its record, and mayImprove asks to read that again all the same.
+	stamp      string
+	notes      []v1alpha1.Note
+	mayImprove bool
+}
+
+// part is the content of an entry, or of one of its Helm releases.
+type part struct {
+	entry Entry
+	content
 }
 
 // Revisions say which release the rules belong to. Either may be empty.
 type Revisions struct{ Policy, Manager string }
+
+// Options are those of one Load.
+type Options struct {
+	Revisions
+	// Ignores, if set, picks the CRDs whose definitions do not matter, and so need not agree.
+	Ignores func(crd string) bool
+}
 
 // Load reads the sources, and parses those that differ from the previous snapshot, which may be
 // nil. A bad source is among the snapshot's Failures; an error means that the API server could not be reached.
@@ -50,16 +74,19 @@ type Revisions struct{ Policy, Manager string }
 // A chart's upgrade changes ConfigMaps before the new manager brings the new policy. So a source
 // of another revision is not used: under the old rules it could be applied with an accept that the
 // new ones have dropped. What it held before stands in for it.
-func Load(ctx context.Context, entries []Entry, revisions Revisions, previous *Snapshot) (*Snapshot, error) {
+func Load(ctx context.Context, entries []Entry, options Options, previous *Snapshot) (*Snapshot, error) {
 	var (
 		snapshot = &Snapshot{byKey: map[string]content{}}
 		contents = make([]content, len(entries))
 		files    manifest.Files // one for all, so that the limit is the policy's
 		parsers  []func() error
-		expected = cmp.Or(revisions.Policy, revisions.Manager)
+		expected = cmp.Or(options.Policy, options.Manager)
 	)
 	previous = cmp.Or(previous, &Snapshot{})
 	for i, entry := range entries {
+		if entry.releases != nil {
+			continue
+		}
 		before, wasRead := previous.byKey[entry.Key]
 		if entry.IsRemote && wasRead && !IsRetriable(before.err) && files.Count(before.size) == nil {
 			contents[i] = before
@@ -74,13 +101,13 @@ func Load(ctx context.Context, entries []Entry, revisions Revisions, previous *S
 		case read.err != nil:
 		case isOther && before.Revision == expected:
 			contents[i] = before
-		case isOther && revisions.Policy != "":
+		case isOther && options.Policy != "":
 			contents[i] = content{err: otherRevisionError{source: entry.String(), revision: read.Revision, expected: expected}}
 		case before.sum == read.sum:
 			contents[i].set, contents[i].err = before.set, before.err
 		default:
 			parsers = append(parsers, func() error {
-				contents[i].set, contents[i].err = manifest.Consume(entry.String(), own)
+				contents[i].set, contents[i].err = manifest.Parse(entry.String(), own)
 				return nil
 			})
 		}
@@ -93,8 +120,43 @@ func Load(ctx context.Context, entries []Entry, revisions Revisions, previous *S
 		parsing.Go(parse)
 	}
 	_ = parsing.Wait()
-	snapshot.merge(entries, contents, previous)
+
+	var parts []part
+	for i, entry := range entries {
+		own := []part{{entry, contents[i]}}
+		if entry.releases != nil {
+			var err error
+			if own, err = entry.readReleases(ctx, previous); err != nil {
+				return nil, err
+			}
+		}
+		parts = append(parts, own...)
+	}
+	snapshot.merge(parts, options.Ignores, previous)
 	return snapshot, nil
+}
+
+// readReleases parses each release as soon as it is read, so their records need not fit in memory together.
+func (e Entry) readReleases(ctx context.Context, previous *Snapshot) ([]part, error) {
+	releases, err := e.releases.members(ctx)
+	switch {
+	case errors.Is(err, ErrUnavailable) || ctx.Err() != nil:
+		return nil, cmp.Or(context.Cause(ctx), err)
+	case err != nil:
+		return []part{{e, content{err: err}}}, nil
+	}
+	parts := make([]part, len(releases))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(min(runtime.GOMAXPROCS(0), helm.Concurrency))
+	for i, release := range releases {
+		parts[i].entry = e
+		parts[i].entry.Key += " " + release.Title()
+		group.Go(func() (err error) {
+			parts[i].content, err = release.read(ctx, e, previous.byKey[parts[i].entry.Key])
+			return err
+		})
+	}
+	return parts, group.Wait()
 }
 
 type otherRevisionError struct{ source, revision, expected string }
@@ -135,34 +197,56 @@ func (e Entry) read(ctx context.Context, files *manifest.Files) (read content, o
 	return read, own
 }
 
-func (s *Snapshot) merge(entries []Entry, contents []content, previous *Snapshot) {
+// crds returns those that the entry does not exclude, each once.
+func (p part) crds(ignores func(string) bool) ([]*manifest.CRD, error) {
+	if p.err != nil {
+		return nil, p.err
+	}
+	wanted := slices.DeleteFunc(slices.Clone(p.set.CRDs), func(crd *manifest.CRD) bool {
+		return slices.ContainsFunc(p.entry.Exclude, func(pattern string) bool {
+			isExcluded, _ := path.Match(pattern, crd.Name)
+			return isExcluded
+		})
+	})
+	// One definition of an ignored CRD stays, so that its rule is seen to match.
+	seen := sets.New[string]()
+	return manifest.Unique(slices.DeleteFunc(wanted, func(crd *manifest.CRD) bool {
+		isRepeat := seen.Has(crd.Name)
+		seen.Insert(crd.Name)
+		return isRepeat && ignores != nil && ignores(crd.Name)
+	}))
+}
+
+func (s *Snapshot) merge(parts []part, ignores func(string) bool, previous *Snapshot) {
 	var lists [][]*manifest.CRD
 	hasRemoteFailed := false
-	for i, content := range contents {
-		entry := entries[i]
-		s.byKey[entry.Key], s.Warnings = content, append(s.Warnings, content.Warnings...)
-		if content.err != nil {
-			s.Failures, hasRemoteFailed = append(s.Failures, content.err), hasRemoteFailed || entry.IsRemote
+	for _, part := range parts {
+		s.byKey[part.entry.Key], s.Warnings = part.content, append(s.Warnings, part.Warnings...)
+		crds, err := part.crds(ignores)
+		if err != nil {
+			s.Failures, hasRemoteFailed = append(s.Failures, err), hasRemoteFailed || part.entry.IsRemote
 			continue
 		}
-		lists, s.Skipped, s.Warnings = append(lists, content.set.CRDs), s.Skipped+content.set.Skipped, append(s.Warnings, content.set.Warnings...)
-		if content.Digest != "" {
-			s.Digests = append(s.Digests, v1alpha1.SourceStatus{Name: entry.String(), Digest: content.Digest})
+		lists, s.Skipped, s.Warnings = append(lists, crds), s.Skipped+part.set.Skipped, append(s.Warnings, part.set.Warnings...)
+		for _, note := range part.notes {
+			if !slices.Contains(s.Notes, note) { // two entries may follow one release
+				s.Notes = append(s.Notes, note)
+			}
 		}
-		if entry.IsRemote {
-			s.remote = append(s.remote, content.set.CRDs...)
+		if part.Digest != "" {
+			s.Digests = append(s.Digests, v1alpha1.SourceStatus{Name: part.entry.String(), Digest: part.Digest})
+		}
+		if part.entry.IsRemote {
+			s.remote = append(s.remote, crds...)
 		}
 	}
+	s.CRDs = manifest.Merge(lists...)
 	if hasRemoteFailed {
-		defined := map[string]bool{}
-		for _, crd := range slices.Concat(lists...) {
-			defined[crd.Name] = true
-		}
-		s.LastRead = slices.DeleteFunc(slices.Concat(previous.remote, previous.LastRead), func(crd *manifest.CRD) bool { return defined[crd.Name] })
+		s.LastRead = slices.DeleteFunc(manifest.Merge(previous.remote, previous.LastRead), func(last *manifest.CRD) bool {
+			return slices.ContainsFunc(s.CRDs, func(crd *manifest.CRD) bool { return crd.Name == last.Name })
+		})
 	}
-	crds, conflicts := manifest.Merge(lists...)
-	s.CRDs, s.Failures = crds, append(s.Failures, conflicts...)
-	if len(crds) > manifest.MaxCRDs {
+	if len(s.CRDs) > manifest.MaxCRDs {
 		s.CRDs, s.Failures = nil, append(s.Failures, manifest.ErrTooMany)
 	}
 }

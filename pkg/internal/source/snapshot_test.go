@@ -42,7 +42,7 @@ func load(t *testing.T, revisions source.Revisions, previous *source.Snapshot, s
 	for _, each := range sources {
 		entries = append(entries, source.Entry{Source: each, Key: each.String(), IsRemote: strings.HasPrefix(each.String(), "remote")})
 	}
-	snapshot, err := source.Load(t.Context(), entries, revisions, previous)
+	snapshot, err := source.Load(t.Context(), entries, source.Options{Revisions: revisions}, previous)
 	require.NoError(t, err)
 	return snapshot
 }
@@ -127,7 +127,7 @@ func TestABadSourceLeavesTheOthers(t *testing.T) {
 }
 
 func TestNoAnswerIsNotABadSource(t *testing.T) {
-	_, err := source.Load(t.Context(), []source.Entry{{Source: file{err: source.ErrUnavailable}}}, source.Revisions{}, nil)
+	_, err := source.Load(t.Context(), []source.Entry{{Source: file{err: source.ErrUnavailable}}}, source.Options{}, nil)
 	require.ErrorIs(t, err, source.ErrUnavailable)
 }
 

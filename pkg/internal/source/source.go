@@ -10,6 +10,9 @@ import (
 	"net/url"
 	"path"
 
+	"github.com/crd-manager/crd-manager/pkg/internal/helm"
+	"github.com/crd-manager/crd-manager/pkg/internal/source/chart"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
@@ -46,6 +49,11 @@ type Entry struct {
 	Lenient bool
 	// RecurseWith says how to have subfolders read.
 	RecurseWith string
+	// Exclude has the names and globs of CRDs to leave out.
+	Exclude []string
+
+	// releases takes the place of Source, and stands for many.
+	releases *helmReleases
 }
 
 // ErrUnavailable marks a failure to find out, which says nothing about the source.
@@ -64,20 +72,28 @@ type Environment struct {
 	// Logins, if set, stands in for Secrets. A policy's author must not get to send one anywhere
 	// with the rights of whoever runs a command.
 	Logins func(context.Context, *url.URL) (fetch.Credentials, error)
-	// KubeVersion returns the version that charts are rendered for.
-	KubeVersion func(context.Context) (string, error)
+	// Cluster returns what charts are rendered for.
+	Cluster func(context.Context) (chart.Cluster, error)
+	// Helm returns the reader of release records.
+	Helm func(context.Context) (*helm.Reader, error)
+	// OnlyLatest spares reading a release's oldest record, where nothing will be written.
+	OnlyLatest bool
+	// OnChart, if set, is given each chart that is read.
+	OnChart func(chart.Files)
 }
 
 // Entries returns the sources that a policy lists.
-func (e *Environment) Entries(specs []v1alpha1.Source) []Entry {
-	entries := make([]Entry, len(specs))
-	for i, spec := range specs {
+func (e *Environment) Entries(specs []v1alpha1.Source) (entries []Entry) {
+	for _, spec := range specs {
 		key, _ := json.Marshal(spec) // it was decoded from JSON
-		entry := Entry{Key: string(key), Lenient: spec.Validate == v1alpha1.ValidateWarn, RecurseWith: `"recursive: true"`}
+		entry := Entry{Key: string(key), Lenient: spec.Validate == v1alpha1.ValidateWarn, RecurseWith: `"recursive: true"`, Exclude: spec.Exclude}
 		switch {
 		case countKinds(spec) != 1:
 			// The API server lets this through where managers of two releases have shared the policies' CRD.
-			entry.Source = broken{"source", errors.New("set exactly one of embedded, directory, configMap, chart and remote")}
+			entry.Source = broken{"source", errors.New("set exactly one of embedded, directory, configMap, chart, remote and helmReleases")}
+		case spec.HelmReleases != nil:
+			entries = append(entries, e.policyReleases(*spec.HelmReleases, specs, entry)...)
+			continue
 		case spec.Embedded != "":
 			entry.Source = embedded{name: spec.Embedded, bundles: e.Bundles}
 		case spec.Directory != "":
@@ -89,13 +105,15 @@ func (e *Environment) Entries(specs []v1alpha1.Source) []Entry {
 		default:
 			entry.Source = configMap{client: e.ConfigMaps, name: spec.ConfigMap}
 		}
-		entries[i] = entry
+		entries = append(entries, entry)
 	}
 	return entries
 }
 
 func countKinds(spec v1alpha1.Source) (count int) {
-	for _, isSet := range []bool{spec.Embedded != "", spec.Directory != "", spec.ConfigMap != "", spec.Chart != nil, spec.Remote != nil} {
+	for _, isSet := range []bool{
+		spec.Embedded != "", spec.Directory != "", spec.ConfigMap != "", spec.Chart != nil, spec.Remote != nil, spec.HelmReleases != nil,
+	} {
 		if isSet {
 			count++
 		}

@@ -68,6 +68,10 @@ func syncedCondition(in Input, entries []v1alpha1.CRDStatus) metav1.Condition {
 	if names := named(entries, isBehind); names != "" {
 		return condition(kind, false, v1alpha1.ReasonCRDsNotCurrent, "Not current: "+names+".")
 	}
+	if releases := incompleteReleases(in.Notes); len(releases) > 0 {
+		return metav1.Condition{Type: kind, Status: metav1.ConditionUnknown, Reason: v1alpha1.NoteReleaseIncomplete,
+			Message: "The known CRDs are current, but these Helm releases may have more: " + prose.Few(releases) + ". The notes say why."}
+	}
 	return condition(kind, true, v1alpha1.ReasonAllCurrent, "Every managed CRD has all of its source.")
 }
 
@@ -97,4 +101,13 @@ func degradedCondition(in Input, entries []v1alpha1.CRDStatus) metav1.Condition 
 // IsAboutPolicy reports whether a reason for Degraded is the whole policy's, and no one CRD's.
 func IsAboutPolicy(reason string) bool {
 	return slices.Contains([]string{v1alpha1.ReasonSourceFailed, v1alpha1.ReasonRuleMatchesNothing, v1alpha1.ReasonRevisionMismatch, v1alpha1.ReasonTooLarge}, reason)
+}
+
+func incompleteReleases(notes []v1alpha1.Note) (releases []string) {
+	for _, note := range notes {
+		if note.Reason == v1alpha1.NoteReleaseIncomplete && note.Subject != "" {
+			releases = append(releases, note.Subject)
+		}
+	}
+	return releases
 }

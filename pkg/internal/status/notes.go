@@ -2,7 +2,9 @@ package status
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
@@ -14,7 +16,7 @@ const maxNotesOfAReason = 50
 // RetiredNotes tell of CRDs that have the policy's label, and that it no longer lists.
 func RetiredNotes(crds []string) []v1alpha1.Note {
 	return notes(v1alpha1.NoteRetired, crds, func(crd string) string {
-		return fmt.Sprintf("%s is no longer in the policy. It and its objects stay, with our marks, and nothing updates or repairs it. "+
+		return fmt.Sprintf("%s is no longer in the policy, or its Helm release is uninstalled. It and its objects stay, with our marks, and nothing updates or repairs it. "+
 			`List it in a policy again, or take the marks off with "crd-manager release %s".`, crd, crd)
 	})
 }
@@ -33,6 +35,17 @@ func SourceNotes(warnings []string) (notes []v1alpha1.Note) {
 		notes = append(notes, v1alpha1.Note{Reason: v1alpha1.NoteSourceWarning, Message: prose.Clip(warning, maxText)})
 	}
 	return notes
+}
+
+// ReleaseNotes tell of Helm releases whose CRDs are not all known.
+func ReleaseNotes(all []v1alpha1.Note) []v1alpha1.Note {
+	messages := map[string]string{}
+	for _, note := range all {
+		messages[note.Subject] = strings.TrimSpace(messages[note.Subject] + " " + note.Message)
+	}
+	return notes(v1alpha1.NoteReleaseIncomplete, slices.Collect(maps.Keys(messages)), func(release string) string {
+		return prose.Clip(messages[release], 2*maxText)
+	})
 }
 
 func notes(reason string, subjects []string, message func(subject string) string) (notes []v1alpha1.Note) {

@@ -40,6 +40,8 @@ const (
 	NoteObjectsForbidden = "ObjectsForbidden"
 	// NoteSourceWarning: part of a source was passed over, and may have been meant.
 	NoteSourceWarning = "SourceWarning"
+	// NoteReleaseIncomplete: a Helm release may have more CRDs, in subcharts or in a record that cannot be read.
+	NoteReleaseIncomplete = "ReleaseIncomplete"
 )
 
 // Reasons of one CRD's state.
@@ -60,6 +62,8 @@ const (
 	ReasonDistributionOverwritten = "DistributionOverwritten"
 	// ReasonClaimed: another installer or policy claims the CRD.
 	ReasonClaimed = "Claimed"
+	// ReasonLeftToHelm: the CRD is in a chart's templates, so Helm is to create it.
+	ReasonLeftToHelm = "LeftToHelm"
 	// ReasonOwnerGone: the CRD belongs to another policy, whose manager is not running.
 	ReasonOwnerGone = "OwnerGone"
 	// ReasonNotAdopted: nobody claims the CRD, and the rule does not adopt it.

@@ -80,7 +80,7 @@ type Rule struct {
 	// +optional
 	Mode Mode `json:"mode,omitempty"`
 
-	// Adopt says when an existing CRD becomes this policy's. The default is Never.
+	// Adopt says when an existing CRD becomes this policy's. The default is Never, and IfUnclaimed for a CRD of helmReleases.
 	// +optional
 	Adopt Adopt `json:"adopt,omitempty"`
 

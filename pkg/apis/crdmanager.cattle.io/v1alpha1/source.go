@@ -3,7 +3,7 @@ package v1alpha1
 import "k8s.io/apimachinery/pkg/runtime"
 
 // Source is one place that holds CRD definitions.
-// +kubebuilder:validation:XValidation:rule="[has(self.embedded), has(self.directory), has(self.configMap), has(self.chart), has(self.remote)].exists_one(set, set)",message="set exactly one of embedded, directory, configMap, chart and remote"
+// +kubebuilder:validation:XValidation:rule="[has(self.embedded), has(self.directory), has(self.configMap), has(self.chart), has(self.remote), has(self.helmReleases)].exists_one(set, set)",message="set exactly one of embedded, directory, configMap, chart, remote and helmReleases"
 // +kubebuilder:validation:XValidation:rule="!has(self.recursive) || !self.recursive || has(self.directory)",message="recursive goes with directory"
 type Source struct {
 	// Embedded names a bundle that is compiled into the manager.
@@ -34,6 +34,18 @@ type Source struct {
 	// Remote is a file or an archive on a web server, or an artifact in an OCI registry.
 	// +optional
 	Remote *RemoteSource `json:"remote,omitempty"`
+
+	// HelmReleases are releases in the cluster. Their CRDs are those in their charts' crds folders.
+	// +optional
+	HelmReleases *HelmReleasesSource `json:"helmReleases,omitempty"`
+
+	// Exclude has the names or globs of CRDs that are not taken from this source.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=253
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9*?]([-a-z0-9.*?]*[a-z0-9*?])?$`
+	Exclude []string `json:"exclude,omitempty"`
 
 	// Validate says what becomes of a field that no CRD has. The default is Strict.
 	// +optional
@@ -81,6 +93,25 @@ type ChartSource struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	Secret string `json:"secret,omitempty"`
+}
+
+// HelmReleasesSource picks the Helm releases to follow.
+type HelmReleasesSource struct {
+	// Namespaces are exact names, since whoever can write a Secret in one can forge a release there.
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Namespaces []string `json:"namespaces"`
+
+	// Names are those of releases, or globs. The default is all.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9*?]([-a-z0-9.*?]*[a-z0-9*?])?$`
+	Names []string `json:"names,omitempty"`
 }
 
 // RemoteSource is a file, an archive or an OCI artifact.

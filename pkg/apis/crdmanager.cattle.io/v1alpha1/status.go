@@ -284,6 +284,10 @@ const (
 	KeptFreeForm KeptReason = "FreeForm"
 	// KeptByRule stays because of the rule's versions, or its removeAfter: never.
 	KeptByRule KeptReason = "Rule"
+	// KeptOtherSource is still needed by another source that ships the CRD.
+	KeptOtherSource KeptReason = "OtherSource"
+	// KeptHelmRelease waits for a Helm release: to be deployed, or to name another version in its manifest.
+	KeptHelmRelease KeptReason = "HelmRelease"
 	// KeptAhead stays because the source is not known to be the newer.
 	KeptAhead KeptReason = "Ahead"
 )

@@ -123,11 +123,16 @@ func (p *Process) Kill() {
 }
 
 // PeakMiB is the process's highest resident size so far. It needs Linux.
-func (p *Process) PeakMiB() (float64, error) {
+func (p *Process) PeakMiB() (float64, error) { return p.statusMiB("VmHWM") }
+
+// ResidentMiB is its resident size now.
+func (p *Process) ResidentMiB() (float64, error) { return p.statusMiB("VmRSS") }
+
+func (p *Process) statusMiB(key string) (float64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
 	if err != nil {
 		return 0, err
 	}
-	kiB, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	kiB, err := strconv.ParseFloat(string(regexp.MustCompile(key + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)
 	return kiB / 1024, err
 }

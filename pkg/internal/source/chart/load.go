@@ -9,6 +9,9 @@ import (
 	"path"
 	"strings"
 
+	helmchart "helm.sh/helm/v4/pkg/chart/v2"
+	"sigs.k8s.io/yaml"
+
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	"helm.sh/helm/v4/pkg/ignore"
 
@@ -104,4 +107,14 @@ func (files Files) check(room *int, depth int) error {
 		}
 	}
 	return nil
+}
+
+// Metadata returns the content of Chart.yaml. It is empty if that cannot be read, which rendering then reports.
+func (files Files) Metadata() (metadata helmchart.Metadata) {
+	for _, file := range files {
+		if file.Name == "Chart.yaml" {
+			_ = yaml.Unmarshal(file.Data, &metadata)
+		}
+	}
+	return metadata
 }

@@ -38,9 +38,26 @@ type Options struct {
 	// Release and Namespace have Helm's defaults if empty.
 	Release, Namespace string
 	Values             common.Values
-	// KubeVersion is the cluster's, or empty for that of Helm's own libraries.
-	KubeVersion string
+	// Defaults, if set, take the place of the chart's own values, as under --reuse-values.
+	Defaults common.Values
+	// HasSecretValues keeps out of errors all that might quote a value.
+	HasSecretValues bool
+	// Revision is that of an upgrade, or zero for an install.
+	Revision int
+	// OnlyFolders leaves the templates unrendered.
+	OnlyFolders bool
+	Cluster
 }
+
+// Cluster is what templates can learn of one. What is empty is as in Helm's own libraries.
+type Cluster struct {
+	KubeVersion string
+	// APIVersions has GROUP/VERSION and GROUP/VERSION/KIND.
+	APIVersions []string
+}
+
+// ErrWithSecretValues takes the place of an error that might quote a value.
+var ErrWithSecretValues = errors.New(`the chart does not render with the release's values; "helm upgrade --dry-run" says why`)
 
 // Rendered is the part of a chart's output that may hold CRDs.
 type Rendered struct {
@@ -69,6 +86,9 @@ func (files Files) Render(ctx context.Context, options Options) (*Rendered, erro
 	}()
 	select {
 	case err := <-done:
+		if err != nil && options.HasSecretValues && !errors.Is(err, manifest.ErrNoCRD) {
+			err = ErrWithSecretValues
+		}
 		return rendered, err
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
@@ -88,6 +108,12 @@ func (files Files) render(ctx context.Context, options Options) (*Rendered, erro
 		}
 		capabilities.KubeVersion = *version
 	}
+	if len(options.APIVersions) > 0 {
+		capabilities.APIVersions = options.APIVersions
+	}
+	if options.Defaults != nil {
+		chart.Values = runtime.DeepCopyJSON(options.Defaults)
+	}
 	if err := checkInstallable(chart, capabilities.KubeVersion); err != nil {
 		return nil, err
 	}
@@ -99,16 +125,11 @@ func (files Files) render(ctx context.Context, options Options) (*Rendered, erro
 	if err := chartutil.ProcessDependencies(chart, given); err != nil {
 		return nil, err
 	}
-	dropFetchingSchemas(chart)
-	release := common.ReleaseOptions{Name: cmp.Or(options.Release, "release-name"), Namespace: cmp.Or(options.Namespace, "default"), Revision: 1, IsInstall: true}
-	values, err := commonutil.ToRenderValues(chart, given, release, capabilities)
-	if err != nil {
-		return nil, err
-	}
-	// An Engine without a client finds nothing with lookup, and resolves no names.
-	output, err := engine.Engine{}.RenderWithContext(ctx, chart, values)
-	if err != nil {
-		return nil, err
+	var output map[string]string
+	if !options.OnlyFolders {
+		if output, err = renderTemplates(ctx, chart, given, options, capabilities); err != nil {
+			return nil, err
+		}
 	}
 	rendered := &Rendered{Version: chart.Metadata.Version}
 	if err := rendered.collect(chart, output); err != nil {
@@ -118,6 +139,19 @@ func (files Files) render(ctx context.Context, options Options) (*Rendered, erro
 		return nil, noCRDs(switches)
 	}
 	return rendered, nil
+}
+
+func renderTemplates(ctx context.Context, chart *helmchart.Chart, given common.Values, options Options, cluster *common.Capabilities) (map[string]string, error) {
+	dropFetchingSchemas(chart)
+	values, err := commonutil.ToRenderValues(chart, given, common.ReleaseOptions{
+		Name: cmp.Or(options.Release, "release-name"), Namespace: cmp.Or(options.Namespace, "default"),
+		Revision: max(options.Revision, 1), IsInstall: options.Revision == 0, IsUpgrade: options.Revision > 0,
+	}, cluster)
+	if err != nil {
+		return nil, err
+	}
+	// An Engine without a client finds nothing with lookup, and resolves no names.
+	return engine.Engine{}.RenderWithContext(ctx, chart, values)
 }
 
 func checkInstallable(chart *helmchart.Chart, version common.KubeVersion) error {
@@ -152,13 +186,16 @@ func dropFetchingSchemas(chart *helmchart.Chart) {
 
 // collect keeps what may be a CRD. The rest may hold secrets from the values.
 func (r *Rendered) collect(chart *helmchart.Chart, output map[string]string) error {
-	add := func(file, text string) {
-		if strings.Contains(text, crdKind) {
-			r.Files = append(r.Files, manifest.File{Name: file, Data: []byte(text), Chart: marks.ChartVersion(chart.Name(), r.Version)})
+	isOnlyFolders := output == nil
+	add := func(file, text string, placement manifest.Placement) {
+		if strings.Contains(text, crdKind) || placement == manifest.InFolder && isOnlyFolders {
+			r.Files = append(r.Files, manifest.File{
+				Name: file, Data: []byte(strings.TrimPrefix(text, "\ufeff")), Chart: marks.ChartVersion(chart.Name(), r.Version), Placement: placement,
+			})
 		}
 	}
 	for _, crd := range chart.CRDObjects() {
-		add(crd.Filename, string(crd.File.Data))
+		add(crd.Filename, string(crd.File.Data), manifest.InFolder)
 	}
 	for _, file := range slices.Sorted(maps.Keys(output)) {
 		if strings.HasSuffix(file, "NOTES.txt") || strings.HasPrefix(path.Base(file), "_") {
@@ -172,7 +209,7 @@ func (r *Rendered) collect(chart *helmchart.Chart, output map[string]string) err
 		slices.SortFunc(keys, func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
 		for _, key := range keys {
 			if definesCRD.MatchString(documents[key]) {
-				add(file, documents[key]+"\n")
+				add(file, documents[key]+"\n", manifest.InTemplates)
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
@@ -26,6 +27,13 @@ type CRD struct {
 	FromParent bool
 	// FromCluster means that it is the live CRD as we left it, and stands in for a source that cannot be read.
 	FromCluster bool
+	// Placement is where a chart has it. It is empty for a plain file.
+	Placement Placement
+	// Release is set if its source is the record of a Helm release.
+	Release Release
+	// Others are the differing definitions of other sources, whose needs are kept too.
+	Others []*CRD
+
 	// ShortNames are those of Spec, at hand without unpacking it.
 	ShortNames []string
 	// Elements describes Spec, and is worked out on first use.
@@ -34,6 +42,31 @@ type CRD struct {
 	spec   *packedSpec
 	digest string
 }
+
+// Placement is the part of a chart that holds a CRD. Helm treats each in its own way.
+type Placement string
+
+const (
+	// InFolder is installed once, and neither upgraded nor deleted.
+	InFolder Placement = "crds/"
+	// InTemplates belongs to the release, like any object.
+	InTemplates Placement = "templates"
+	// InHook is created when its hook runs, and never deleted.
+	InHook Placement = "a hook"
+)
+
+// Release is the Helm release that a CRD comes from.
+type Release struct {
+	// Name is NAMESPACE/NAME.
+	Name string
+	// Unfinished is the status of its latest revision, unless that is deployed.
+	Unfinished string
+	// First is the CRD in its oldest revision, if it differs. Helm never updates what it installed from there.
+	First *CRD
+}
+
+// IsTemplated reports whether Helm would make the CRD part of a release. It is false of nil.
+func (c *CRD) IsTemplated() bool { return c != nil && c.Placement == InTemplates }
 
 // Spec has the server's defaults, but its Conversion is nil if the source names none.
 func (c *CRD) Spec() *compat.Spec { return c.spec.get() }
@@ -57,7 +90,9 @@ func (c *CRD) Same(other *CRD) bool {
 	if c == other || c == nil || other == nil {
 		return c == other
 	}
-	return c.FromParent == other.FromParent && c.FromCluster == other.FromCluster &&
+	return c.FromParent == other.FromParent && c.FromCluster == other.FromCluster && c.Placement == other.Placement &&
+		c.Release.Name == other.Release.Name && c.Release.Unfinished == other.Release.Unfinished &&
+		slices.EqualFunc(c.Others, other.Others, (*CRD).Same) &&
 		maps.Equal(c.Annotations, other.Annotations) && c.SameDefinition(other)
 }
 

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"runtime"
 	"slices"
@@ -43,6 +42,8 @@ type Set struct {
 	Skipped int
 	// Warnings tell what was passed over, and may have been meant.
 	Warnings []string
+	// Notes name the Helm releases that may have more CRDs than these.
+	Notes []v1alpha1.Note
 }
 
 // decoded is what one part of a file holds.
@@ -58,6 +59,18 @@ func Decode(what string, files []File) (*Set, error) { return Consume(what, slic
 
 // Consume is Decode that lets go of each file's data once it is parsed.
 func Consume(what string, files []File) (*Set, error) {
+	set, err := Parse(what, files)
+	if err == nil {
+		set.CRDs, err = Unique(set.CRDs)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return set, nil
+}
+
+// Parse is Consume that leaves the CRDs in the files' order, repeats included.
+func Parse(what string, files []File) (*Set, error) {
 	var (
 		group errgroup.Group
 		count atomic.Int64
@@ -102,31 +115,7 @@ func Consume(what string, files []File) (*Set, error) {
 	case len(all.CRDs) == 0:
 		return nil, fmt.Errorf("%s: %w (%s read, %s skipped)", what, ErrNoCRD, prose.Count(len(files), "file"), prose.Count(all.Skipped, "other object"))
 	}
-	var conflicts []error
-	if all.CRDs, conflicts = Merge(all.CRDs); len(conflicts) > 0 {
-		return nil, conflicts[0]
-	}
 	return &all.Set, nil
-}
-
-// Merge sorts CRDs by name and drops repeats. A name that is defined two ways is left out.
-func Merge(lists ...[]*CRD) (merged []*CRD, conflicts []error) {
-	byName := map[string]*CRD{}
-	for _, crd := range slices.Concat(lists...) {
-		first, seen := byName[crd.Name]
-		if !seen {
-			byName[crd.Name] = crd
-		} else if first != nil && !first.SameDefinition(crd) {
-			conflicts = append(conflicts, fmt.Errorf("%s is defined two ways, in %s and in %s; keep one", crd.Name, first.Origin, crd.Origin))
-			byName[crd.Name] = nil
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		if byName[name] != nil {
-			merged = append(merged, byName[name])
-		}
-	}
-	return merged, conflicts
 }
 
 // written is a CRD as a file has it.
@@ -161,7 +150,10 @@ func (d *decoded) add(doc Document, file *File, from string) error {
 	if len(doc.repeats) > 0 {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("%s: %s; the last one counts", doc.Origin, prose.Few(doc.repeats)))
 	}
-	crd.From, crd.FromParent = from, file.FromParent
+	crd.From, crd.FromParent, crd.Placement = from, file.FromParent, file.Placement
+	if crd.IsTemplated() && read.Metadata.Annotations["helm.sh/hook"] != "" {
+		crd.Placement = InHook
+	}
 	if file.Chart != "" {
 		crd = crd.WithAnnotation(v1alpha1.AnnotationChart, file.Chart)
 	}

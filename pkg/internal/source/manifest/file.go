@@ -36,6 +36,8 @@ type File struct {
 	Data []byte
 	// Chart is NAME-VERSION of the chart that rendered the file, if one did.
 	Chart string
+	// Placement is where that chart has it.
+	Placement Placement
 	// FromParent means that Chart is one that has crd-manager as a subchart.
 	FromParent bool
 	// Lenient makes a field that no CRD has a warning, and not an error.
