@@ -25,7 +25,9 @@ INTRO
 "$build/crd-manager" --help
 echo '```'
 for command in $("$build/crd-manager" __complete "" 2>/dev/null | cut -sf1 | grep -vx help); do
+  if [ "$command" = helm ]; then command="helm upgrade"; fi
+  read -ra words <<<"$command"
   printf '\n## %s\n\n```text\n' "$command"
-  "$build/crd-manager" "$command" --help | sed '/^Global Flags:/,$d' | sed '${/^$/d}'
+  "$build/crd-manager" "${words[@]}" --help | sed '/^Global Flags:/,$d' | sed '${/^$/d}'
   echo '```'
 done

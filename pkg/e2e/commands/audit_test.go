@@ -204,7 +204,10 @@ func damage(w *world.World) (want []string, survivors []kind) {
 	trouble("helmeds", "Unprotected warning", v1, func(k kind) {
 		k.put("v1", "a")
 		k.change(func(crd *fixture.CRD) {
-			crd.Annotations = map[string]string{"meta.helm.sh/release-name": "shop", "meta.helm.sh/release-namespace": "team-a"}
+			crd.Annotations = map[string]string{"meta.helm.sh/release-name": "shop", "meta.helm.sh/release-namespace": "default"}
+			_, err := w.Kube.CoreV1().Secrets("default").Create(w.Ctx,
+				fixture.HelmRecord("default", "shop", fixture.YAML(fixture.Simple(crd.Name, world.Size))), metav1.CreateOptions{})
+			require.NoError(t, err)
 		})
 	})
 	trouble("abandoneds", "Retired warning", v1, func(k kind) {

@@ -214,3 +214,12 @@ func TestAChartAndItsSubchartMayShipOneCRD(t *testing.T) {
 		w.CLI(code/2*2, "plan", "--bundle-dir", w.Bundles, "--policy-file", w.File("policy.yaml", world.PolicyYAML("manual", spec)))
 	}
 }
+
+func TestAnUpgradedClusterTakesTheNewKindOfSource(t *testing.T) {
+	w := world.Fresh(t, testcluster.Options{})
+	w.Install("crd-manager", w.ReadCRDs(filepath.Join(testcluster.Root(), "pkg/internal/released/testdata/18e1fed/policy-crd.yaml"))...)
+	w.Helm("helm4", "install", "op", inFolder(w, "1.0.0", w.Widget(world.Size))).Succeeds(t)
+	spec := fmt.Sprintf("manager: %s, sources: [{helmReleases: {namespaces: [%s]}}]", w.Name, w.Name)
+	w.Manager("--policy-file", w.File("policy.yaml", world.PolicyYAML(w.Name, spec)))
+	w.Await(w.Widgets, v1alpha1.StateCurrent)
+}

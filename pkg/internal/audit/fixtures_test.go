@@ -98,8 +98,7 @@ func (c *cluster) setFalse(condition apiextv1.CustomResourceDefinitionConditionT
 
 // claimForHelm gives the CRD to a release that is installed.
 func (c *cluster) claimForHelm() {
-	c.add(`{apiVersion: v1, kind: Secret, type: helm.sh/release.v1, metadata: {namespace: shop,
-		name: sh.helm.release.v1.operator.v1, labels: {owner: helm, name: operator, status: deployed}}}`)
+	c.objects = append(c.objects, fixture.HelmRecord("shop", "operator", fixture.YAML(c.crd)))
 	c.crd.Annotations = map[string]string{
 		"meta.helm.sh/release-name": "operator", "meta.helm.sh/release-namespace": "shop",
 	}

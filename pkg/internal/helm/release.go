@@ -34,11 +34,11 @@ func (r Record) String() string {
 
 // recordOf is false for an object that has Helm's label, and is no record.
 func recordOf(meta *metav1.ObjectMeta, isConfigMap bool) (Record, bool) {
-	revision, err := strconv.Atoi(meta.Labels["version"])
+	revision, _ := strconv.Atoi(meta.Labels["version"]) // without one, it counts as the oldest
 	return Record{
 		ObjectName: cache.MetaObjectToName(meta), Revision: revision, Status: common.Status(meta.Labels["status"]),
 		Stamp: string(meta.UID) + "/" + meta.ResourceVersion, release: meta.Labels["name"], isConfigMap: isConfigMap,
-	}, err == nil && revision > 0 && meta.Labels["name"] != ""
+	}, meta.Labels["name"] != "" && meta.Labels["status"] != ""
 }
 
 // Release is the records of one Helm release that matter. Some may be the same.

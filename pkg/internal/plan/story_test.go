@@ -64,7 +64,8 @@ func (s *story) run(wanted plan.Desired) (status plan.Status, taken []plan.Actio
 			s.act(d)
 		}
 		isTrial := d.Action == plan.BackUp && d.Inspection.OnlyTries
-		if !isTrial && !slices.Contains([]plan.Action{plan.NoOp, plan.Inspect, plan.DryRun, plan.Verify, plan.Record}, d.Action) {
+		onlyReads := []plan.Action{plan.NoOp, plan.Inspect, plan.DryRun, plan.FindHelmUsers, plan.Verify, plan.Record}
+		if !isTrial && !slices.Contains(onlyReads, d.Action) {
 			taken = append(taken, d.Action)
 		}
 		if d.Action == plan.NoOp || d.Action == s.stopAfter {
@@ -80,6 +81,8 @@ func (s *story) act(d plan.Decision) {
 	require.NotEqual(s.t, plan.AwaitRelease, d.Action, "no other CRD is at work")
 	s.withdrew = s.withdrew || d.Withdraws
 	switch {
+	case d.Action == plan.FindHelmUsers:
+		s.seen.HelmUsers = map[string][]string{}
 	case d.Action == plan.DryRun:
 		s.seen.DryRuns[d.Part] = s.takes == nil || s.takes(&d.Write.Spec)
 	case d.Action.ReadsObjects():

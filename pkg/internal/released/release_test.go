@@ -4,7 +4,7 @@ import (
 	"context"
 	"testing"
 
-	"github.com/crd-manager/crd-manager/pkg/internal/source/chart"
+	helmchart "github.com/crd-manager/crd-manager/pkg/internal/source/chart"
 
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
@@ -56,7 +56,9 @@ func (r release) desiredCRD(t *testing.T, name string) plan.Desired {
 	t.Helper()
 	policy := r.storedPolicy(t)
 	environment := &source.Environment{BundleDir: r.path("")}
-	environment.Cluster = func(context.Context) (chart.Cluster, error) { return chart.Cluster{KubeVersion: "v1.34.3"}, nil }
+	environment.Cluster = func(context.Context) (helmchart.Cluster, error) {
+		return helmchart.Cluster{KubeVersion: "v1.34.3"}, nil
+	}
 	snapshot, err := source.Load(t.Context(), environment.Entries(policy.Spec.Sources), source.Options{}, nil)
 	require.NoError(t, err)
 	require.Empty(t, snapshot.Failures)

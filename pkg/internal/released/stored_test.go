@@ -180,9 +180,9 @@ func TestEmbeddedBundlesKeepTheirDigests(t *testing.T) {
 func TestPolicyCRDOnlyGrows(t *testing.T) {
 	for r, allowed := range map[release][]string{
 		// The rules on accept and on a source's kind are looser, which no comparison of CEL can tell. An
-		// upgraded cluster keeps neither form of them, and each manager checks its policy itself.
+		// upgraded cluster takes what either form does, and each manager checks its policy itself.
 		first:  {"RuleAdded:spec.rules[]", "RuleAdded:spec.sources[]"},
-		second: nil,
+		second: {"RuleAdded:spec.sources[]"},
 	} {
 		var files manifest.Files
 		require.NoError(t, files.Add("policy-crd.yaml", bytes.NewReader(read(t, r.path("policy-crd.yaml")))))

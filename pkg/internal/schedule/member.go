@@ -70,6 +70,37 @@ func (m member) rest(status plan.Status, goesOn bool) {
 	})
 }
 
+// finish is rest for a command, which has no later run. A CRD that others have held waits while any is still at
+// work, and reports whether they have come far enough after all. If not, it has stopped for good.
+func (m member) finish(ctx context.Context, status plan.Status, mayResume bool) (resumes bool) {
+	m.rest(status, false)
+	m.with(func(e *entry) {
+		e.release.atWork--
+		e.release.notify()
+	})
+	for isHeld := len(status.HeldBy) > 0 && mayResume; ; {
+		var changed <-chan struct{}
+		m.with(func(e *entry) {
+			switch others := e.others(); {
+			case isHeld && others.Reached >= status.Awaits && ctx.Err() == nil:
+				resumes = true
+				e.release.atWork++
+			case isHeld && e.release.atWork > 0 && ctx.Err() == nil:
+				changed = e.release.changed
+			default:
+				e.set(e.standing, true)
+			}
+		})
+		if changed == nil {
+			return resumes
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
 // await returns when the other CRDs have reached a standing, or one has stopped short of it.
 func (m member) await(ctx context.Context, standing plan.Standing) error {
 	return m.until(ctx, func(others plan.Release) bool { return others.Reached >= standing || len(others.Holding(standing)) > 0 })

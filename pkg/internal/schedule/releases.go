@@ -32,6 +32,8 @@ type entry struct {
 type release struct {
 	counts  [plan.ReadyToRemove + 1]int
 	stopped map[string]plan.Standing
+	// atWork counts the CRDs that a command has not finished with, the optional ones too.
+	atWork int
 	// changed is closed, and replaced, when they change.
 	changed chan struct{}
 }
@@ -43,7 +45,7 @@ func (r *Releases) Set(all []plan.Desired) {
 	last := r.crds
 	r.crds = map[string]*entry{}
 	for _, names := range group(all) {
-		release := &release{stopped: map[string]plan.Standing{}, changed: make(chan struct{})}
+		release := &release{stopped: map[string]plan.Standing{}, atWork: len(names), changed: make(chan struct{})}
 		for _, desired := range names {
 			e := entry{desired: desired}
 			if known := last[desired.Name]; known != nil && known.desired.Same(desired) {

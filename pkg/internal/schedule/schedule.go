@@ -10,8 +10,12 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/reconcile"
 )
 
-// retryFor is how long a command retries failing requests, and waits for a CRD to be served.
-const retryFor = 30 * time.Second
+const (
+	// retryFor is how long a command retries failing requests, and waits for a CRD to be served.
+	retryFor = 30 * time.Second
+	// maxResumes is how often a command takes a CRD up again: once for each standing that its release may reach.
+	maxResumes = int(plan.ReadyToRemove)
+)
 
 // Scheduler is shared by all the CRDs of one process. It is safe for concurrent use.
 type Scheduler struct {
@@ -39,19 +43,22 @@ func (s *Scheduler) Reconcile(ctx context.Context, request reconcile.Request, re
 	return result
 }
 
-// Finish makes runs until the result is no longer provisional, and keeps one account of them all.
+// Finish makes runs until neither a retry nor the rest of its release would change the result, and keeps one account of them all.
 func (s *Scheduler) Finish(ctx context.Context, request reconcile.Request, releases *Releases) reconcile.Result {
 	member := releases.member(request.Desired)
 	result := s.run(ctx, request, member)
-	for deadline := time.Now().Add(retryFor); result.IsProvisional() && time.Now().Before(deadline) && ctx.Err() == nil; {
-		result.AwaitRequeue(ctx)
+	deadline := time.Now().Add(retryFor)
+	for resumed := 0; ; {
+		if result.IsProvisional() && time.Now().Before(deadline) && ctx.Err() == nil {
+			result.AwaitRequeue(ctx)
+		} else if resumed++; !member.finish(ctx, result.Status, resumed <= maxResumes) {
+			return result
+		}
 		if !s.reconciler.DryRun { // which starts from the same CRD each time
 			request.Earlier = result.Account
 		}
 		result = s.run(ctx, request, member)
 	}
-	member.rest(result.Status, false)
-	return result
 }
 
 func (s *Scheduler) run(ctx context.Context, request reconcile.Request, member member) reconcile.Result {

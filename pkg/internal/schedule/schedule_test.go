@@ -93,6 +93,28 @@ func TestWaitingForTheOthers(t *testing.T) {
 	})
 }
 
+func TestACommandTakesUpACRDThatOthersHadHeld(t *testing.T) {
+	held := plan.Status{Standing: plan.CanSwitch, Awaits: plan.CanSwitch, HeldBy: []string{"x.a.com"}}
+	for standing, resumes := range map[plan.Standing]bool{plan.CannotStart: false, plan.ReadyToSwitch: true} {
+		synctest.Test(t, func(t *testing.T) {
+			all := members(from("one", "x.a.com"), from("one", "y.a.com"))
+			x, y := all[0], all[1]
+			time.AfterFunc(time.Minute, func() { x.finish(t.Context(), plan.Status{Standing: standing}, true) })
+			assert.Equal(t, resumes, y.finish(t.Context(), held, true))
+			assert.Equal(t, resumes, len(x.Release().Stopped) == 0, "nobody waits for a CRD that has finished")
+		})
+	}
+}
+
+func TestAHoldStopsTheWholeRelease(t *testing.T) {
+	held := from("one", "x.a.com")
+	held.Hold = plan.HoldOfHelm("team/op")
+	all := members(held, from("one", "y.a.com"))
+	all[0].rest(plan.Status{Standing: plan.ReadyToRemove}, false)
+	assert.Equal(t, plan.ReadyToSwitch, all[1].Release().Reached)
+	assert.Equal(t, []string{"Helm release team/op"}, all[1].Release().Holding(plan.CanRemove))
+}
+
 func TestTakingTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, desired := New(&reconcile.Reconciler{}), from("one", "x.a.com")

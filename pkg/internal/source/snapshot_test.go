@@ -111,7 +111,7 @@ func TestABadSourceLeavesTheOthers(t *testing.T) {
 	}{
 		{"unreadable", file{name: "bad", text: crd("cs", "f"), err: errors.New("not found")}, []string{"as", "bs"}, "not found"},
 		{"not YAML", file{name: "bad", text: "{"}, []string{"as", "bs"}, "bad"},
-		{"another definition of one CRD", file{name: "bad", text: crd("as", "g")}, []string{"bs"}, "as.x.io"},
+		{"two definitions of one CRD", file{name: "bad", text: crd("cs", "g") + "---\n" + crd("cs", "f")}, []string{"as", "bs"}, "cs.x.io"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			var snapshot *source.Snapshot

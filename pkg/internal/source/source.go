@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"path"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/crd-manager/crd-manager/pkg/internal/helm"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/chart"
 
@@ -86,7 +88,8 @@ type Environment struct {
 func (e *Environment) Entries(specs []v1alpha1.Source) (entries []Entry) {
 	for _, spec := range specs {
 		key, _ := json.Marshal(spec) // it was decoded from JSON
-		entry := Entry{Key: string(key), Lenient: spec.Validate == v1alpha1.ValidateWarn, RecurseWith: `"recursive: true"`, Exclude: spec.Exclude}
+		entry := Entry{Key: string(key), Lenient: spec.Validate == v1alpha1.ValidateWarn, RecurseWith: `"recursive: true"`}
+		entry.Exclude = ptr.Deref(spec.Exclude, nil)
 		switch {
 		case countKinds(spec) != 1:
 			// The API server lets this through where managers of two releases have shared the policies' CRD.

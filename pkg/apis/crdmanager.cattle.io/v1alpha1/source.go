@@ -2,6 +2,8 @@ package v1alpha1
 
 import "k8s.io/apimachinery/pkg/runtime"
 
+// Source has no slice of its own, so that programs can go on comparing it with ==.
+
 // Source is one place that holds CRD definitions.
 // +kubebuilder:validation:XValidation:rule="[has(self.embedded), has(self.directory), has(self.configMap), has(self.chart), has(self.remote), has(self.helmReleases)].exists_one(set, set)",message="set exactly one of embedded, directory, configMap, chart, remote and helmReleases"
 // +kubebuilder:validation:XValidation:rule="!has(self.recursive) || !self.recursive || has(self.directory)",message="recursive goes with directory"
@@ -45,7 +47,7 @@ type Source struct {
 	// +kubebuilder:validation:MaxItems=256
 	// +kubebuilder:validation:items:MaxLength=253
 	// +kubebuilder:validation:items:Pattern=`^[a-z0-9*?]([-a-z0-9.*?]*[a-z0-9*?])?$`
-	Exclude []string `json:"exclude,omitempty"`
+	Exclude *[]string `json:"exclude,omitempty"`
 
 	// Validate says what becomes of a field that no CRD has. The default is Strict.
 	// +optional
