@@ -214,6 +214,10 @@ spec:
                             templates see it. The default is default.
                           maxLength: 63
                           type: string
+                        plainHTTP:
+                          description: PlainHTTP speaks to an oci:// registry without
+                            TLS.
+                          type: boolean
                         ref:
                           description: Ref is an oci:// reference, the URL of an archive,
                             a name in Repo, or a path under --bundle-dir.
@@ -255,6 +259,7 @@ spec:
                       type: string
                     directory:
                       description: Directory is a folder under the manager's --bundle-dir.
+                        One with a kustomization is built.
                       maxLength: 253
                       minLength: 1
                       type: string
@@ -315,6 +320,10 @@ spec:
                             of the artifact's manifest.
                           pattern: ^(sha256:[0-9a-f]{64})?$
                           type: string
+                        plainHTTP:
+                          description: PlainHTTP speaks to an oci:// registry without
+                            TLS.
+                          type: boolean
                         secret:
                           description: Secret names a Secret in the manager's namespace,
                             with credentials or a CA for the server.

@@ -273,8 +273,7 @@ spec:
             - --log-format=text
           env:
             - name: GOMEMLIMIT
-              valueFrom:
-                resourceFieldRef: {resource: limits.memory, divisor: "1"}
+              value: "256MiB"
           ports:
             - {name: http, containerPort: 8080}
           livenessProbe:

@@ -5,7 +5,7 @@ import "github.com/spf13/cobra"
 func newApply(global *globalFlags) *cobra.Command {
 	once := &oneShot{global: global}
 	cmd := &cobra.Command{
-		Use:   "apply (-f PATH | --chart CHART | --helm-release NAMESPACE/NAME | --policy-file FILE)",
+		Use:   "apply (-f PATH | -k FOLDER | --chart CHART | --helm-release NAMESPACE/NAME | --policy-file FILE)",
 		Short: "Install or update CRDs once, with no controller",
 		Long: `Do once what run does, with no controller and no CRDPolicy in the cluster. It returns when the
 CRDs are served. With -f it acts as a policy named "manual".
@@ -20,9 +20,6 @@ Exits 1 if a CRD is blocked, rejected or not ready.`,
 	}
 	once.addTo(cmd)
 	once.addBackupTo(cmd)
-	cmd.MarkFlagsOneRequired("filename", "chart", "helm-release", "policy-file")
-	cmd.MarkFlagsMutuallyExclusive("helm-release", "policy-file")
-	cmd.MarkFlagsMutuallyExclusive("filename", "policy-file")
-	cmd.MarkFlagsMutuallyExclusive("chart", "policy-file")
+	requireOneInput(cmd, "policy-file")
 	return cmd
 }

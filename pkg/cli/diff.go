@@ -14,7 +14,6 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/source"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/chart"
-	"github.com/crd-manager/crd-manager/pkg/internal/source/fetch"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
@@ -22,11 +21,11 @@ const severityNever compat.Severity = "never"
 
 type diffFlags struct {
 	readFlags
-	versions, objects, accept []string
-	kubeVersion               string
-	failOn                    compat.Severity
-	all                       bool
-	output                    format
+	versions, apiVersions, objects, accept []string
+	kubeVersion                            string
+	failOn                                 compat.Severity
+	all                                    bool
+	output                                 format
 }
 
 func newDiff() *cobra.Command {
@@ -49,6 +48,7 @@ manifests counts: a lost value is a loss, and becoming invalid is breaking.`,
 	f.addNamespaceTo(flags)
 	flags.StringSliceVar(&f.versions, "version", nil, "the exact version of a chart in a registry or repository; twice, for OLD and then NEW")
 	flags.StringVar(&f.kubeVersion, "kube-version", "", "the Kubernetes version that charts are rendered for")
+	flags.StringSliceVarP(&f.apiVersions, "api-versions", "a", nil, "more API versions that charts are to see in the cluster")
 	flags.StringArrayVar(&f.objects, "objects", nil, "file or folder of manifests to judge, subfolders too (repeatable)")
 	flags.StringArrayVar(&f.accept, "accept", nil, "[CRD=]FINDING that is not to fail the command (repeatable)")
 	choiceVar(flags, &f.failOn, "fail-on", "", "the least severity that makes it exit 1", compat.Tightening, compat.Breaking, compat.Loss, severityNever)
@@ -92,24 +92,23 @@ func (f *diffFlags) readSides(cmd *cobra.Command, names []string) (sides [2]*man
 	if err != nil {
 		return sides, nil, err
 	}
-	arguments, versions := [2]source.Argument{argument, argument}, f.versions
+	var arguments [2]source.Argument
 	for i := range arguments {
-		a := &arguments[i]
-		if a.Name, a.Repo, err = f.locate(names[i]); err != nil {
+		if arguments[i], err = f.locate(argument, names[i]); err != nil {
 			return sides, nil, err
 		}
-		switch {
-		case len(f.versions) == 2:
-			a.Version, versions = f.versions[i], nil
-		case len(f.versions) == 1 && (a.Repo != "" || fetch.IsOCI(a.Name) && !fetch.HasTag(a.Name)):
-			a.Version, versions = f.versions[0], nil
-		}
 	}
-	if len(versions) > 0 {
+	versions := f.versions
+	if len(versions) == 1 && !slices.ContainsFunc(arguments[:], func(a source.Argument) bool { return !needsVersion(a) }) {
+		versions = append(versions, versions[0])
+	}
+	if withVersions(arguments[:], versions) != nil {
 		return sides, nil, errors.New("give --version once, for a chart in a registry or repository, or twice, for OLD and NEW")
 	}
 	env := f.environment(nil)
-	env.Cluster = func(context.Context) (chart.Cluster, error) { return chart.Cluster{KubeVersion: f.kubeVersion}, nil }
+	env.Cluster = func(context.Context) (chart.Cluster, error) {
+		return chart.NoCluster(f.kubeVersion, f.apiVersions), nil
+	}
 	for i, argument := range arguments {
 		isChart := false
 		env.OnChart = func(chart.Files) { isChart = true }

@@ -30,10 +30,10 @@ const fetchTimeout = 5 * time.Minute
 
 // readFlags say how a command's sources are read.
 type readFlags struct {
-	recursive, plainHTTP             bool
-	validate                         string
-	repo, release, namespace, caFile string
-	values                           chart.ValueFlags
+	recursive, plainHTTP, passCredentials bool
+	validate                              string
+	repo, release, namespace, caFile      string
+	values                                chart.ValueFlags
 }
 
 func (r *readFlags) addTo(flags *pflag.FlagSet) {
@@ -45,6 +45,9 @@ func (r *readFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&r.values.Set, "set", nil, "KEY=VALUE for the chart, as Helm takes it (repeatable)")
 	flags.StringArrayVar(&r.values.Strings, "set-string", nil, "like --set, for a value that is text")
 	flags.StringArrayVar(&r.values.JSON, "set-json", nil, "like --set, for a value in JSON")
+	flags.StringArrayVar(&r.values.FromFiles, "set-file", nil, "like --set, for a value that a file holds")
+	flags.StringArrayVar(&r.values.Literals, "set-literal", nil, "like --set, for a value that is taken as it is")
+	flags.BoolVar(&r.passCredentials, "pass-credentials", false, "send a repository's login to the host of its archives too")
 	flags.StringVar(&r.caFile, "ca-file", "", "CA certificates to trust for downloads, beside the system's")
 	flags.BoolVar(&r.plainHTTP, "plain-http", false, "speak to a registry without TLS")
 }
@@ -55,7 +58,8 @@ func (r *readFlags) addNamespaceTo(flags *pflag.FlagSet) {
 
 func (r *readFlags) environment(global *globalFlags) *source.Environment {
 	return &source.Environment{
-		Fetch: fetch.Options{Timeout: fetchTimeout, PlainHTTP: r.plainHTTP}, Logins: source.Logins{CAFile: r.caFile}.For,
+		Fetch:   fetch.Options{Timeout: fetchTimeout, PlainHTTP: r.plainHTTP},
+		Logins:  &source.Logins{CAFile: r.caFile, PassCredentials: r.passCredentials},
 		Cluster: global.cluster, Helm: global.helmReader,
 	}
 }
@@ -69,26 +73,49 @@ func (r *readFlags) argument(cmd *cobra.Command) (source.Argument, error) {
 }
 
 // locate finds a chart as Helm does: in --repo, at a path or an address, or as REPO/NAME.
-func (r *readFlags) locate(name string) (chart, repo string, err error) {
+func (r *readFlags) locate(argument source.Argument, name string) (_ source.Argument, err error) {
+	argument.Name = name
 	alias, chart, hasAlias := strings.Cut(name, "/")
-	if _, missing := os.Stat(name); fetch.IsAddress(name) || name == "-" || missing == nil && (r.repo == "" || hasAlias) {
-		return name, "", nil
+	switch _, missing := os.Stat(name); {
+	case fetch.IsAddress(name) || name == "-" || missing == nil && (r.repo == "" || hasAlias):
+	case r.repo != "" || !hasAlias:
+		argument.Repo = r.repo
+	default:
+		if argument.Repo, err = source.RepositoryURL(alias); argument.Repo != "" {
+			argument.Name, argument.Alias = chart, alias
+		}
 	}
-	if r.repo != "" || !hasAlias {
-		return name, r.repo, nil
+	return argument, err
+}
+
+func needsVersion(a source.Argument) bool {
+	return a.Repo != "" || fetch.IsOCI(a.Name) && !fetch.HasTag(a.Name)
+}
+
+// withVersions gives each chart a version in turn, or else each that needs one to be found.
+func withVersions(charts []source.Argument, versions []string) error {
+	var takers []*source.Argument
+	for i := range charts {
+		a := &charts[i]
+		if len(versions) == len(charts) || needsVersion(*a) {
+			takers = append(takers, a)
+		}
 	}
-	if repo, err = source.RepositoryURL(alias); repo == "" {
-		return name, "", err
+	if len(versions) > 0 && len(versions) != len(takers) {
+		return errors.New("give --version once for each chart, or once for each that is in a registry or a repository")
 	}
-	return chart, repo, err
+	for i, version := range versions {
+		takers[i].Version = version
+	}
+	return nil
 }
 
 // inputFlags name the CRDs that a command is given.
 type inputFlags struct {
 	readFlags
-	files, helmReleases, exclude []string
-	chart, version, digest       string
-	filesFlag                    string
+	files, kustomizations, chartNames, versions []string
+	helmReleases, exclude                       []string
+	digest, filesFlag                           string
 	// charts are those that read has come across.
 	charts []helmupgrade.Chart
 }
@@ -96,8 +123,9 @@ type inputFlags struct {
 func (in *inputFlags) addTo(flags *pflag.FlagSet, name, shorthand, purpose string) {
 	in.filesFlag = name
 	flags.StringArrayVarP(&in.files, name, shorthand, nil, "CRD file, folder, chart, URL or -"+purpose+" (repeatable)")
-	flags.StringVar(&in.chart, "chart", "", "Helm chart: a path, a URL, an oci:// reference, REPO/NAME, or a name in --repo")
-	flags.StringVar(&in.version, "version", "", "the exact version of --chart")
+	flags.StringArrayVarP(&in.kustomizations, "kustomize", "k", nil, "folder with a kustomization"+purpose+" (repeatable)")
+	flags.StringArrayVar(&in.chartNames, "chart", nil, "Helm chart: a path, a URL, an oci:// reference, REPO/NAME, or a name in --repo (repeatable)")
+	flags.StringArrayVar(&in.versions, "version", nil, "the exact version of --chart; for several, in their order")
 	flags.StringVar(&in.digest, "digest", "", "sha256:... that the one file or chart must have")
 	flags.StringArrayVar(&in.exclude, "exclude", nil, "name or glob of a CRD to leave out (repeatable)")
 	in.readFlags.addTo(flags)
@@ -108,10 +136,15 @@ func (in *inputFlags) addHelmReleasesTo(flags *pflag.FlagSet) {
 		"NAMESPACE/NAME of a Helm release, with globs, for the CRDs in its chart's crds folder (repeatable)")
 }
 
-func (in *inputFlags) isGiven() bool { return len(in.files)+len(in.helmReleases) > 0 || in.chart != "" }
+func (in *inputFlags) isGiven() bool {
+	return len(in.files)+len(in.kustomizations)+len(in.chartNames)+len(in.helmReleases) > 0
+}
 
 // sourceFlagNames are the flags that say something of a source on the command line.
-var sourceFlagNames = []string{"chart", "version", "digest", "repo", "release", "values", "set", "set-string", "set-json", "recursive", "validate", "exclude"}
+var sourceFlagNames = []string{
+	"kustomize", "chart", "version", "digest", "repo", "release", "values", "set", "set-string", "set-json", "set-file", "set-literal",
+	"recursive", "validate", "exclude",
+}
 
 // refuseStray refuses a flag that would have no effect, since no source is given.
 func (in *inputFlags) refuseStray(cmd *cobra.Command) error {
@@ -123,9 +156,9 @@ func (in *inputFlags) refuseStray(cmd *cobra.Command) error {
 
 func (in *inputFlags) read(ctx context.Context, cmd *cobra.Command, global *globalFlags) (*manifest.Set, error) {
 	switch {
-	case in.chart == "" && in.repo+in.version != "":
+	case len(in.chartNames) == 0 && (in.repo != "" || len(in.versions) > 0):
 		return nil, errors.New("--repo and --version go with --chart")
-	case in.digest != "" && len(in.files)+min(len(in.chart), 1) > 1:
+	case in.digest != "" && len(in.files)+len(in.kustomizations)+len(in.chartNames) > 1:
 		return nil, errors.New("--digest goes with one file or chart")
 	}
 	argument, err := in.argument(cmd)
@@ -137,14 +170,11 @@ func (in *inputFlags) read(ctx context.Context, cmd *cobra.Command, global *glob
 		in.charts = append(in.charts, helmupgrade.Chart{Files: files, Options: argument.Chart})
 	}
 	argument.Digest = in.digest
-	for _, argument.Name = range in.files {
-		entries = append(entries, env.Argument(argument))
+	arguments, err := in.arguments(argument)
+	if err != nil {
+		return nil, err
 	}
-	if in.chart != "" {
-		if argument.Name, argument.Repo, err = in.locate(in.chart); err != nil {
-			return nil, err
-		}
-		argument.IsChart, argument.Version = true, in.version
+	for _, argument := range arguments {
 		entries = append(entries, env.Argument(argument))
 	}
 	if len(entries) > 0 {
@@ -163,9 +193,27 @@ func (in *inputFlags) read(ctx context.Context, cmd *cobra.Command, global *glob
 	return load(ctx, cmd, entries, source.Options{})
 }
 
+// arguments returns the files, the kustomizations and the charts, each with what common has.
+func (in *inputFlags) arguments(common source.Argument) (all []source.Argument, err error) {
+	for i, name := range slices.Concat(in.files, in.kustomizations) {
+		argument := common
+		argument.Name, argument.IsKustomization = name, i >= len(in.files)
+		all = append(all, argument)
+	}
+	common.IsChart = true
+	charts := make([]source.Argument, len(in.chartNames))
+	for i, name := range in.chartNames {
+		if charts[i], err = in.locate(common, name); err != nil {
+			return nil, err
+		}
+	}
+	err = withVersions(charts, in.versions)
+	return append(all, charts...), err
+}
+
 // namedReleases has the release whose chart is given, if there is one.
 func (in *inputFlags) namedReleases() []cache.ObjectName {
-	if in.chart == "" {
+	if len(in.chartNames) == 0 {
 		return nil
 	}
 	return []cache.ObjectName{cache.NewObjectName(cmp.Or(in.namespace, metav1.NamespaceDefault), in.release)}
@@ -194,7 +242,7 @@ func (in *inputFlags) asTyped(cmd *cobra.Command) string {
 	for _, file := range in.files {
 		words = append(words, "-f", prose.ShellQuote(fetch.Redact(file)))
 	}
-	for _, name := range slices.Concat(sourceFlagNames, []string{"namespace", "ca-file", "plain-http"}) {
+	for _, name := range slices.Concat(sourceFlagNames, []string{"namespace", "ca-file", "plain-http", "pass-credentials"}) {
 		flag := cmd.Flags().Lookup(name)
 		given := []string{flag.Value.String()}
 		if list, isList := flag.Value.(pflag.SliceValue); isList {
@@ -205,4 +253,13 @@ func (in *inputFlags) asTyped(cmd *cobra.Command) string {
 		}
 	}
 	return strings.Join(words, " ")
+}
+
+// requireOneInput asks for sources on the command line, or for one of the flags that name policies.
+func requireOneInput(cmd *cobra.Command, policyFlags ...string) {
+	sources := []string{"filename", "kustomize", "chart", "helm-release"}
+	cmd.MarkFlagsOneRequired(slices.Concat(sources, policyFlags)...)
+	for _, source := range sources {
+		cmd.MarkFlagsMutuallyExclusive(append([]string{source}, policyFlags...)...)
+	}
 }

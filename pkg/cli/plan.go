@@ -5,7 +5,7 @@ import "github.com/spf13/cobra"
 func newPlan(global *globalFlags) *cobra.Command {
 	once := &oneShot{global: global, dryRun: true}
 	cmd := &cobra.Command{
-		Use:   "plan (-f PATH | --chart CHART | --helm-release NAMESPACE/NAME | --policy-file FILE | --policy NAME)",
+		Use:   "plan (-f PATH | -k FOLDER | --chart CHART | --helm-release NAMESPACE/NAME | --policy-file FILE | --policy NAME)",
 		Short: "Show what would be done, and whom it would harm",
 		Long: `Show what run or apply would do. It reads the stored objects, has the API server dry-run each
 write, and changes nothing. It lists the harm by path and object, with the accept lines to paste.
@@ -21,9 +21,6 @@ Exits 1 if there are such, or if a CRD would be blocked, rejected or not ready.`
 	}
 	once.addTo(cmd)
 	cmd.Flags().StringVar(&once.livePolicy, "policy", "", "a CRDPolicy in the cluster")
-	cmd.MarkFlagsOneRequired("filename", "chart", "helm-release", "policy-file", "policy")
-	cmd.MarkFlagsMutuallyExclusive("helm-release", "policy-file", "policy")
-	cmd.MarkFlagsMutuallyExclusive("filename", "policy-file", "policy")
-	cmd.MarkFlagsMutuallyExclusive("chart", "policy-file", "policy")
+	requireOneInput(cmd, "policy-file", "policy")
 	return cmd
 }

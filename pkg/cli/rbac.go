@@ -68,10 +68,7 @@ exactly the kinds that it keeps current. The chart works those out itself for th
 	choiceVar(flags, &form, "output", "o", "what to print", "values", "clusterrole")
 	flags.StringVar(&account, "service-account", "", "NAMESPACE/NAME of the manager's account, to bind the role to (default: label it for rbac.aggregate)")
 	flags.StringVar(&subchart, "subchart", "", "put the values under this key, for a parent chart")
-	cmd.MarkFlagsOneRequired("policy", "policy-file", "filename", "chart", "helm-release")
-	cmd.MarkFlagsMutuallyExclusive("policy", "policy-file", "filename")
-	cmd.MarkFlagsMutuallyExclusive("policy", "policy-file", "chart")
-	cmd.MarkFlagsMutuallyExclusive("policy", "policy-file", "helm-release")
+	requireOneInput(cmd, "policy-file", "policy")
 	return cmd
 }
 

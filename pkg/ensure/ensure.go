@@ -76,7 +76,7 @@ func read(files fs.FS) (*manifest.Set, error) {
 	if files == nil {
 		return nil, errors.New("the files are nil")
 	}
-	var all manifest.Files
+	all := manifest.Files{Kustomize: refusePatches}
 	if err := all.AddTree(files, ".", "."); err != nil {
 		return nil, err
 	}

@@ -139,8 +139,7 @@ spec:
             - --log-format={{ $values.logFormat }}
           env:
             - name: GOMEMLIMIT
-              valueFrom:
-                resourceFieldRef: {resource: limits.memory, divisor: "1"}
+              value: {{ include "crd-manager.heapLimit" $chart | quote }}
             {{- with $values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

@@ -75,6 +75,7 @@ labels:
     {{- $address := .url | default .ref -}}
     {{- with .repo }}{{ $address = printf "%s/" (regexReplaceAll "/*([?].*)?$" . "") }}{{ end -}}
     {{- if regexMatch "^(https?|oci)://" $address }}{{ $allow = append $allow (regexReplaceAll "[?#].*$" $address "") }}{{ end -}}
+    {{- if and .plainHTTP .secret }}{{ $allow = append $allow (printf "http://%s/v2/" (urlParse $address).host) }}{{ end -}}
     {{- with .secret }}{{ $secrets = append $secrets . }}{{ end -}}
   {{- end -}}
 {{- end -}}

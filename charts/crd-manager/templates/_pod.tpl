@@ -29,3 +29,12 @@ imagePullSecrets:
   {{- uniq . | toYaml | nindent 2 }}
 {{- end }}
 {{- end -}}
+
+{{/* The manager's GOMEMLIMIT. It leaves room in the container for the child process that renders a chart. */}}
+{{- define "crd-manager.heapLimit" -}}
+{{- $limit := ((.Values.resources).limits).memory | default "" | toString -}}
+{{- $unit := regexFind "[A-Za-z]+$" $limit -}}
+{{- $factors := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- $mebibytes := divf (mulf (trimSuffix $unit $limit | float64) (get $factors $unit | default 0)) 1048576 | int -}}
+{{- if $mebibytes }}{{ max (div $mebibytes 2) (sub $mebibytes 256) }}MiB{{ else }}off{{ end -}}
+{{- end -}}

@@ -76,13 +76,12 @@ func (p *policy) keepLoading(ctx context.Context, l *loader, previous *source.Sn
 		for _, spec := range l.specs {
 			if spec.ConfigMap != "" {
 				p.watchConfigMaps()
-			} else if name, recursive := source.LocalPath(spec); name != "" {
+			} else if name, recursive := source.LocalPath(p.BundleDir, spec); name != "" {
 				p.watchFolder(name, recursive)
 			}
 		}
 		var retry <-chan time.Time
-		if snapshot, err := source.Load(ctx, sources, l.options, previous); err == nil {
-			snapshot = p.withStandIns(ctx, snapshot, previous)
+		if snapshot, err := p.loadSources(ctx, sources, l, previous); err == nil {
 			p.mutex.Lock()
 			l.snapshot, previous = snapshot, snapshot
 			p.mutex.Unlock()
@@ -148,7 +147,7 @@ func (h *handler) onConfigMap(key string, _ runtime.Object) error {
 func (h *handler) onFolder() {
 	for _, p := range h.activePolicies() {
 		p.reloadIf(func(spec v1alpha1.Source) bool {
-			name, _ := source.LocalPath(spec)
+			name, _ := source.LocalPath(h.BundleDir, spec)
 			return name != ""
 		})
 	}

@@ -30,7 +30,7 @@ func (e ExitError) Error() string { return fmt.Sprint("Helm ended with the exit 
 func (p Program) Run(ctx context.Context, args ...string) error {
 	// Helm names itself to a plugin in HELM_BIN.
 	name := cmp.Or(os.Getenv("HELM_BIN"), "helm")
-	cmd := exec.CommandContext(ctx, name, args...) //nolint:gosec // running the person's Helm with their arguments is the job
+	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = p.Stdin, p.Stdout, p.Stderr
 	// A Helm that is killed leaves its release pending. One that is interrupted marks it as failed.
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }

@@ -192,6 +192,7 @@ func (u *upgrade) valuesOfFlags() (options chart.Options, err error) {
 	options.Values, err = chart.ValueFlags{
 		Files: strings.FieldsFunc(strings.Join(a.Values("values"), ","), func(r rune) bool { return r == ',' }),
 		JSON:  a.Values("set-json"), Set: a.Values("set"), Strings: a.Values("set-string"),
+		FromFiles: a.Values("set-file"), Literals: a.Values("set-literal"),
 	}.Merge()
 	if err != nil {
 		return options, errors.New(`the values cannot be read ahead of Helm; add the chart's new CRDs first, with "crd-manager apply --chart"`)

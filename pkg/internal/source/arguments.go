@@ -2,10 +2,14 @@ package source
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/source/fetch"
+	"github.com/crd-manager/crd-manager/pkg/internal/source/kustomize"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
@@ -18,11 +22,14 @@ type Argument struct {
 	// Name is a path, "-", an address, or with Repo a chart's name.
 	Name string
 	// IsChart means that it must be one. Otherwise its content tells.
-	IsChart               bool
-	Repo, Version, Digest string
-	Chart                 chart.Options
-	Recursive, Lenient    bool
-	Stdin                 io.Reader
+	IsChart bool
+	// IsKustomization means that it must be a folder with one.
+	IsKustomization bool
+	// Alias is the name of Repo, if it was given by one.
+	Repo, Alias, Version, Digest string
+	Chart                        chart.Options
+	Recursive, Lenient           bool
+	Stdin                        io.Reader
 }
 
 // Argument returns the source that an argument names.
@@ -30,8 +37,12 @@ func (e *Environment) Argument(a Argument) Entry {
 	spec := v1alpha1.ChartSource{Ref: a.Name, Repo: a.Repo, Version: a.Version, Digest: a.Digest}
 	entry := Entry{Key: a.Name, IsRemote: IsRemoteChart(spec), Lenient: a.Lenient, RecurseWith: "-R"}
 	switch {
+	case a.IsKustomization && !manifest.HasKustomization(os.DirFS(a.Name), "."):
+		entry.Source = broken{fetch.Redact(a.Name), errors.New("this is no folder with a kustomization.yaml")}
 	case entry.IsRemote && (a.IsChart || a.Repo+a.Version != ""):
-		entry.Source = e.newChart(spec, a.Chart)
+		remote := e.newChart(spec, a.Chart)
+		remote.access.alias = a.Alias
+		entry.Source = remote
 	case strings.Contains(a.Name, "://"): // with a mistyped scheme too, whose password a path's error would show
 		entry.Source = remote{env: e, RemoteSource: v1alpha1.RemoteSource{URL: a.Name, Digest: a.Digest}, options: a.Chart}
 	default:
@@ -63,13 +74,16 @@ func (l localPath) Read(ctx context.Context, files *manifest.Files) (Info, error
 		}
 		defer file.Close()
 		if info, err := file.Stat(); err == nil && info.IsDir() {
-			if folder := os.DirFS(l.Name); l.IsChart || chart.IsFolder(folder, ".") {
+			switch folder := (kustomize.Disk{FS: os.DirFS(l.Name), Path: l.Name}); {
+			case l.IsChart || !l.IsKustomization && chart.IsFolder(folder, "."):
 				return r.local(ctx, folder, ".", files)
-			}
-			if l.Digest != "" {
+			case l.Digest != "":
 				return Info{}, named(l, errFolderDigest)
+			case l.Recursive:
+				return Info{}, files.AddTree(folder, ".", filepath.Clean(l.Name))
+			default:
+				return Info{}, files.AddFolder(folder, ".", filepath.Clean(l.Name))
 			}
-			return Info{}, files.AddPath(filepath.Clean(l.Name), nil, l.Recursive)
 		}
 		content = file
 	}

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,22 +15,19 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
-	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/chart"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/fetch"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
-// A template's error may quote much.
-const maxRenderError = 600
-
 var errFolderDigest = errors.New("a folder has no digest")
 
 // helmChart is a chart in a registry, in a repository, at a URL, or under --bundle-dir.
 type helmChart struct {
-	env               *Environment
-	ref, repo, secret string
-	rendering         rendering
+	env       *Environment
+	ref, repo string
+	access    access
+	rendering rendering
 }
 
 // IsRemoteChart reports whether the chart has to be fetched.
@@ -49,7 +47,8 @@ func (e *Environment) policyChart(spec v1alpha1.ChartSource) Source {
 }
 
 func (e *Environment) newChart(spec v1alpha1.ChartSource, options chart.Options) helmChart {
-	c := helmChart{env: e, ref: spec.Ref, repo: spec.Repo, secret: spec.Secret, rendering: rendering{env: e, options: options, version: spec.Version, digest: spec.Digest}}
+	c := helmChart{env: e, ref: spec.Ref, repo: spec.Repo, access: access{secret: spec.Secret, plainHTTP: spec.PlainHTTP}}
+	c.rendering = rendering{env: e, options: options, version: spec.Version, digest: spec.Digest}
 	if fetch.IsOCI(c.repo) {
 		c.ref, c.repo = strings.TrimSuffix(c.repo, "/")+"/"+c.ref, ""
 	}
@@ -81,26 +80,27 @@ func (c helmChart) Read(ctx context.Context, files *manifest.Files) (info Info, 
 }
 
 func (c helmChart) pull(ctx context.Context) (archive chart.Archive, err error) {
-	get := func(session *fetch.Session, address string) error {
-		data, err := session.Get(address)
+	get := func(session *fetch.Session, address, digest string) error {
+		data, err := session.GetProven(address, cmp.Or(c.rendering.digest, digest))
 		archive = chart.NewArchive(data)
 		return err
 	}
-	address, secret := c.ref, c.secret
+	address, how := c.ref, c.access
 	if c.repo != "" {
-		err = c.env.download(ctx, c.repo, secret, func(session *fetch.Session) (err error) {
-			if address, err = chart.Locate(session, c.ref, c.rendering.version); err != nil || fetch.IsOCI(address) {
+		err = c.env.download(ctx, c.repo, how, func(session *fetch.Session) (err error) {
+			var digest string
+			if address, digest, err = chart.Locate(session, c.ref, c.rendering.version); err != nil || fetch.IsOCI(address) {
 				return err
 			}
-			return get(session, address)
+			return get(session, address, digest)
 		})
-		if secret = ""; err != nil || !fetch.IsOCI(address) { // an index may point to a registry, which the Secret is not for
+		if how.secret = ""; err != nil || !fetch.IsOCI(address) { // an index may point to a registry, which the Secret is not for
 			return archive, err
 		}
 	}
-	err = c.env.download(ctx, address, secret, func(session *fetch.Session) (err error) {
+	err = c.env.download(ctx, address, how, func(session *fetch.Session) (err error) {
 		if !fetch.IsOCI(address) {
-			return get(session, session.Address.String())
+			return get(session, session.Address.String(), "")
 		}
 		archive, err = chart.FromRegistry(session, c.rendering.version)
 		return err
@@ -180,12 +180,11 @@ func (r rendering) render(ctx context.Context, unpacked chart.Files, files *mani
 	if r.env.OnChart != nil && !r.options.HasSecretValues {
 		r.env.OnChart(unpacked)
 	}
+	r.options.HidesOwnAPIs = true
 	rendered, err := unpacked.Render(ctx, r.options)
 	switch {
-	case errors.Is(err, manifest.ErrNoCRD):
-		return Info{}, named(r.of, err)
 	case err != nil:
-		return Info{}, fmt.Errorf("%s: %s", r.of, prose.Clip(strings.Join(strings.Fields(err.Error()), " "), maxRenderError))
+		return Info{}, named(r.of, err)
 	case r.version != "" && !chart.SameVersion(r.version, rendered.Version):
 		return Info{}, fmt.Errorf("%s: the chart says that its version is %s", r.of, rendered.Version)
 	}

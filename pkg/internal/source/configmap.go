@@ -1,11 +1,9 @@
 package source
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -40,15 +38,12 @@ func (c configMap) Read(ctx context.Context, files *manifest.Files) (Info, error
 		return Info{}, fmt.Errorf("%s: %w: %w", c, ErrUnavailable, err)
 	}
 	first := len(files.List)
-	for _, key := range slices.Sorted(maps.Keys(object.Data)) {
-		if err := files.Add(c.String()+"/"+key, strings.NewReader(object.Data[key])); err != nil {
-			return Info{}, err
-		}
+	keys := maps.Collect(maps.All(object.BinaryData))
+	for key, text := range object.Data {
+		keys[key] = []byte(text)
 	}
-	for _, key := range slices.Sorted(maps.Keys(object.BinaryData)) {
-		if err := files.Add(c.String()+"/"+key, bytes.NewReader(object.BinaryData[key])); err != nil {
-			return Info{}, err
-		}
+	if err := files.AddKeys(c.String(), keys); err != nil {
+		return Info{}, err
 	}
 	if parent, isSet := object.Annotations[v1alpha1.AnnotationParentChart]; isSet {
 		name, version, _ := strings.Cut(parent, "/")

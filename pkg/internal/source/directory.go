@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/crd-manager/crd-manager/pkg/internal/source/kustomize"
+
 	"github.com/crd-manager/crd-manager/pkg/internal/source/chart"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
@@ -46,7 +48,7 @@ func (e *Environment) inBundleDir(source Source, read func(root fs.FS) error) er
 		return fmt.Errorf("%s: --bundle-dir: %w", source, err)
 	}
 	defer root.Close()
-	return read(root.FS())
+	return read(kustomize.Disk{FS: root.FS(), Path: e.BundleDir, IsConfined: true})
 }
 
 func named(source Source, err error) error {

@@ -24,10 +24,12 @@ import (
 type Logins struct {
 	// CAFile is trusted for every server.
 	CAFile string
+	// PassCredentials is Helm's --pass-credentials.
+	PassCredentials bool
 }
 
-// For returns the person's credentials for an address.
-func (l Logins) For(ctx context.Context, address *url.URL) (found fetch.Credentials, err error) {
+// For returns the person's credentials for an address. Alias, if set, is the repository's name.
+func (l Logins) For(ctx context.Context, address *url.URL, alias string) (found fetch.Credentials, err error) {
 	caFiles := []string{l.CAFile}
 	if address.Scheme == "oci" {
 		found, err = registryLogin(ctx, address.Host)
@@ -39,9 +41,10 @@ func (l Logins) For(ctx context.Context, address *url.URL) (found fetch.Credenti
 	} else {
 		var entry helmRepository
 		entry, err = repository(func(entry *helmRepository) bool {
-			return strings.HasPrefix(address.String()+"/", strings.TrimSuffix(entry.URL, "/")+"/")
+			return cmp.Or(alias, entry.Name) == entry.Name && strings.HasPrefix(address.String()+"/", strings.TrimSuffix(entry.URL, "/")+"/")
 		})
 		found.Username, found.Password, caFiles = entry.Username, entry.Password, append(caFiles, entry.CAFile)
+		found.PassToArchives = l.PassCredentials || entry.PassCredentials
 		err = errors.Join(err, appendFile(&found.Certificate, entry.CertFile), appendFile(&found.Key, entry.KeyFile))
 	}
 	for _, file := range caFiles {
@@ -83,7 +86,10 @@ func RepositoryURL(name string) (string, error) {
 }
 
 // helmRepository is an entry of Helm's repositories.yaml.
-type helmRepository struct{ Name, URL, Username, Password, CAFile, CertFile, KeyFile string }
+type helmRepository struct {
+	Name, URL, Username, Password, CAFile, CertFile, KeyFile string
+	PassCredentials                                          bool `json:"pass_credentials_all"`
+}
 
 // repository returns the matching entry that has the longest URL.
 func repository(matches func(*helmRepository) bool) (found helmRepository, err error) {

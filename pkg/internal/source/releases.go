@@ -17,6 +17,8 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
+const maxNote = 1200
+
 // ErrNoRelease is part of the error for a pattern on the command line that matches nothing.
 var ErrNoRelease = errors.New(`no Helm release matches; "helm list --all-namespaces" shows them`)
 
@@ -104,7 +106,7 @@ func (h helmRelease) read(ctx context.Context, entry Entry, before content) (con
 	}
 	read := content{stamp: stamp, set: &manifest.Set{}}
 	note := func(format string, args ...any) {
-		message := prose.Clip(h.Title()+fmt.Sprintf(format, args...), 2*maxRenderError)
+		message := prose.Clip(h.Title()+fmt.Sprintf(format, args...), maxNote)
 		read.notes = append(read.notes, v1alpha1.Note{Reason: v1alpha1.NoteReleaseIncomplete, Subject: h.ObjectName.String(), Message: message})
 	}
 	stored, err := h.reader.Read(ctx, h.Latest)

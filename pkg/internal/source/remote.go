@@ -2,16 +2,14 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"helm.sh/helm/v4/pkg/registry"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/chart"
@@ -42,12 +40,12 @@ func (r remote) String() string { return fetch.Redact(r.URL) }
 func (r remote) Read(ctx context.Context, files *manifest.Files) (Info, error) {
 	var info Info
 	var downloads []download
-	err := r.env.download(ctx, r.URL, r.Secret, func(session *fetch.Session) (err error) {
+	err := r.env.download(ctx, r.URL, access{secret: r.Secret, plainHTTP: r.PlainHTTP}, func(session *fetch.Session) (err error) {
 		if fetch.IsOCI(r.URL) {
 			downloads, info.Digest, err = r.layers(session)
 			return err
 		}
-		data, err := session.Get(session.Address.String())
+		data, err := session.GetProven(session.Address.String(), r.Digest)
 		downloads, info.Digest = []download{{r.String(), data}}, chart.NewArchive(data).Digests[0]
 		return err
 	})
@@ -59,7 +57,7 @@ func (r remote) Read(ctx context.Context, files *manifest.Files) (Info, error) {
 	}
 	for _, file := range downloads {
 		added, err := rendering{env: r.env, of: r, options: r.options}.addAny(ctx, file.name, file.data, files)
-		if err != nil {
+		if err != nil && (len(downloads) == 1 || !errors.Is(err, manifest.ErrNoCRD)) { // another layer may have the CRDs
 			return Info{}, err
 		}
 		info.Warnings = append(info.Warnings, added.Warnings...)
@@ -98,47 +96,5 @@ func checkDigest(pinned string, actual ...string) error {
 	if pinned == "" || slices.Contains(actual, pinned) {
 		return nil
 	}
-	return downloadError{fmt.Errorf("its digest is %s, and not %s", actual[0], pinned)}
-}
-
-// download runs work in a session for an address, with the credentials of a Secret or else the person's own.
-func (e *Environment) download(ctx context.Context, address, secret string, work func(*fetch.Session) error) error {
-	parsed, err := e.Fetch.Parse(address)
-	if err != nil {
-		return err
-	}
-	credentials, err := e.credentials(ctx, parsed, secret)
-	if err != nil {
-		return downloadError{err}
-	}
-	session, err := e.Fetch.Open(ctx, parsed, credentials)
-	if err == nil {
-		err = session.Close(work(session))
-	}
-	if err != nil {
-		return downloadError{err}
-	}
-	return nil
-}
-
-func (e *Environment) credentials(ctx context.Context, address *url.URL, name string) (found fetch.Credentials, err error) {
-	if e.Logins != nil {
-		return e.Logins(ctx, address)
-	}
-	if name == "" {
-		return found, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, getTimeout)
-	defer cancel()
-	secret, err := e.Secrets.Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsForbidden(err) {
-		return found, fmt.Errorf("the manager may not read the Secret %s; add it to the chart's sourceSecrets", name)
-	}
-	if err == nil {
-		found, err = fetch.FromSecret(ctx, secret, address)
-	}
-	if err != nil {
-		return found, fmt.Errorf("the Secret %s: %w", name, err)
-	}
-	return found, nil
+	return fetch.DigestError(actual[0], pinned)
 }

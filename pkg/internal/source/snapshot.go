@@ -9,6 +9,11 @@ import (
 	"path"
 	"runtime"
 	"slices"
+	"time"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/source/child"
+	"github.com/crd-manager/crd-manager/pkg/internal/source/fetch"
+	"github.com/crd-manager/crd-manager/pkg/internal/source/kustomize"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -28,6 +33,8 @@ type Snapshot struct {
 	Failures []error
 	// LastRead stand in for the CRDs of sources among the Failures, so that repairs go on.
 	LastRead []*manifest.CRD
+	// RemoteFailed means that one of the Failures is a source that has to be fetched.
+	RemoteFailed bool
 	// Revisions are those that the sources say they belong to.
 	Revisions []string
 	// Digests are those of the charts and remote sources.
@@ -42,6 +49,7 @@ type content struct {
 	Info
 	sum  [sha256.Size]byte
 	size int
+	at   time.Time
 	// set has the CRDs as the files do, with repeats.
 	set *manifest.Set
 	err error
@@ -88,7 +96,7 @@ func Load(ctx context.Context, entries []Entry, options Options, previous *Snaps
 			continue
 		}
 		before, wasRead := previous.byKey[entry.Key]
-		if entry.IsRemote && wasRead && !IsRetriable(before.err) && files.Count(before.size) == nil {
+		if entry.IsRemote && wasRead && !before.isDue() && files.Count(before.size) == nil {
 			contents[i] = before
 			continue
 		}
@@ -177,15 +185,26 @@ func IsRetriable(failure error) bool {
 	return isDownload
 }
 
+// isDue reports whether a remote source is worth another download. One that was wrong or slow is
+// tried seldom, since each try counts against a registry's quota.
+func (c content) isDue() bool {
+	mayPassLater := errors.Is(c.err, fetch.ErrDigest) || errors.Is(c.err, child.ErrTime)
+	return IsRetriable(c.err) || mayPassLater && time.Since(c.at) >= child.RetryAfter
+}
+
 func (e Entry) read(ctx context.Context, files *manifest.Files) (read content, own []manifest.File) {
 	first, size := len(files.List), files.Size()
-	files.Unread = nil
+	files.Unread, files.Charts = nil, nil
+	files.Kustomize = func(folder manifest.Kustomization) ([]byte, error) { return kustomize.Build(ctx, folder) }
 	read.Info, read.err = e.Read(ctx, files)
 	own, read.size = files.List[first:], files.Size()-size
 	if len(files.Unread) > 0 {
 		read.Warnings = append(read.Warnings, fmt.Sprintf("the CRDs in %s are not read; %s reads subfolders", prose.Few(files.Unread), e.RecurseWith))
 	}
-	if read.err == nil {
+	if len(files.Charts) > 0 {
+		read.Warnings = append(read.Warnings, fmt.Sprintf("the CRDs in %s are not read; a chart has to be a source of its own", prose.Few(files.Charts)))
+	}
+	if read.at = time.Now(); read.err == nil {
 		sum := sha256.New()
 		for i, file := range own {
 			own[i].Lenient = e.Lenient
@@ -219,12 +238,11 @@ func (p part) crds(ignores func(string) bool) ([]*manifest.CRD, error) {
 
 func (s *Snapshot) merge(parts []part, ignores func(string) bool, previous *Snapshot) {
 	var lists [][]*manifest.CRD
-	hasRemoteFailed := false
 	for _, part := range parts {
 		s.byKey[part.entry.Key], s.Warnings = part.content, append(s.Warnings, part.Warnings...)
 		crds, err := part.crds(ignores)
 		if err != nil {
-			s.Failures, hasRemoteFailed = append(s.Failures, err), hasRemoteFailed || part.entry.IsRemote
+			s.Failures, s.RemoteFailed = append(s.Failures, err), s.RemoteFailed || part.entry.IsRemote
 			continue
 		}
 		lists, s.Skipped, s.Warnings = append(lists, crds), s.Skipped+part.set.Skipped, append(s.Warnings, part.set.Warnings...)
@@ -241,7 +259,7 @@ func (s *Snapshot) merge(parts []part, ignores func(string) bool, previous *Snap
 		}
 	}
 	s.CRDs = manifest.Merge(lists...)
-	if hasRemoteFailed {
+	if s.RemoteFailed {
 		s.LastRead = slices.DeleteFunc(manifest.Merge(previous.remote, previous.LastRead), func(last *manifest.CRD) bool {
 			return slices.ContainsFunc(s.CRDs, func(crd *manifest.CRD) bool { return crd.Name == last.Name })
 		})

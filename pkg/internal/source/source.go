@@ -7,7 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"net/url"
+	"os"
 	"path"
 
 	"k8s.io/utils/ptr"
@@ -73,7 +73,7 @@ type Environment struct {
 	Fetch      fetch.Options
 	// Logins, if set, stands in for Secrets. A policy's author must not get to send one anywhere
 	// with the rights of whoever runs a command.
-	Logins func(context.Context, *url.URL) (fetch.Credentials, error)
+	Logins *Logins
 	// Cluster returns what charts are rendered for.
 	Cluster func(context.Context) (chart.Cluster, error)
 	// Helm returns the reader of release records.
@@ -125,9 +125,12 @@ func countKinds(spec v1alpha1.Source) (count int) {
 }
 
 // LocalPath returns the path under --bundle-dir that a source reads, if any, and whether it reads the folders below.
-func LocalPath(spec v1alpha1.Source) (name string, recursive bool) {
-	if spec.Chart != nil && !IsRemoteChart(*spec.Chart) {
+func LocalPath(bundleDir string, spec v1alpha1.Source) (name string, recursive bool) {
+	switch {
+	case spec.Chart != nil && !IsRemoteChart(*spec.Chart):
 		return spec.Chart.Ref, true
+	case spec.Directory != "" && manifest.HasKustomization(os.DirFS(bundleDir), path.Clean(spec.Directory)):
+		return ".", true // its bases and patches may lie anywhere
 	}
 	return spec.Directory, spec.Recursive
 }
@@ -145,5 +148,5 @@ func (b broken) Read(context.Context, *manifest.Files) (Info, error) { return In
 // IsOutOfReach reports whether a source failed because it is not on this machine, or not for this account.
 func IsOutOfReach(failure error) bool {
 	_, isDownload := errors.AsType[downloadError](failure)
-	return isDownload || errors.Is(failure, errNoBundleDir) || errors.Is(failure, fs.ErrNotExist) || apierrors.IsForbidden(failure)
+	return isDownload || errors.Is(failure, fetch.ErrRefused) || errors.Is(failure, errNoBundleDir) || errors.Is(failure, fs.ErrNotExist) || apierrors.IsForbidden(failure)
 }

@@ -12,7 +12,7 @@ type Source struct {
 	// +optional
 	Embedded string `json:"embedded,omitempty"`
 
-	// Directory is a folder under the manager's --bundle-dir.
+	// Directory is a folder under the manager's --bundle-dir. One with a kustomization is built.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
@@ -95,6 +95,10 @@ type ChartSource struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	Secret string `json:"secret,omitempty"`
+
+	// PlainHTTP speaks to an oci:// registry without TLS.
+	// +optional
+	PlainHTTP bool `json:"plainHTTP,omitempty"`
 }
 
 // HelmReleasesSource picks the Helm releases to follow.
@@ -132,6 +136,10 @@ type RemoteSource struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	Secret string `json:"secret,omitempty"`
+
+	// PlainHTTP speaks to an oci:// registry without TLS.
+	// +optional
+	PlainHTTP bool `json:"plainHTTP,omitempty"`
 }
 
 // Validate says what becomes of a field that no CRD has.

@@ -33,14 +33,6 @@ func IsFolder(fsys fs.FS, dir string) bool {
 
 // FromArchive unpacks a .tgz.
 func FromArchive(data []byte) (Files, error) {
-	files, err := unpack(data)
-	if err != nil {
-		return nil, err
-	}
-	return files, files.check(new(manifest.MaxBytes), 0)
-}
-
-func unpack(data []byte) (Files, error) {
 	files, err := archive.LoadArchiveFiles(bytes.NewReader(data))
 	switch {
 	case err == nil:
@@ -74,13 +66,10 @@ func FromFolder(fsys fs.FS, dir string) (files Files, err error) {
 			return errTooLarge
 		}
 		data, err := fs.ReadFile(fsys, path.Join(dir, name))
-		files = append(files, &archive.BufferedFile{Name: name, ModTime: info.ModTime(), Data: bytes.TrimPrefix(data, []byte("\ufeff"))})
+		files = append(files, &archive.BufferedFile{Name: name, Data: bytes.TrimPrefix(data, []byte("\ufeff"))})
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return files, files.check(new(manifest.MaxBytes), 0)
+	return files, err
 }
 
 // check holds a chart and all its subcharts to one limit. Helm gives each archive its own.
@@ -98,7 +87,7 @@ func (files Files) check(room *int, depth int) error {
 			err = manifest.CheckAliases(file.Data)
 		case path.Ext(base) == ".tgz" && path.Base(path.Dir(file.Name)) == "charts":
 			var inner Files
-			if inner, err = unpack(file.Data); err == nil {
+			if inner, err = FromArchive(file.Data); err == nil {
 				err = inner.check(room, depth+1)
 			}
 		}
@@ -112,7 +101,7 @@ func (files Files) check(room *int, depth int) error {
 // Metadata returns the content of Chart.yaml. It is empty if that cannot be read, which rendering then reports.
 func (files Files) Metadata() (metadata helmchart.Metadata) {
 	for _, file := range files {
-		if file.Name == "Chart.yaml" {
+		if file.Name == "Chart.yaml" && manifest.CheckSize(file.Data) == nil {
 			_ = yaml.Unmarshal(file.Data, &metadata)
 		}
 	}

@@ -2,20 +2,15 @@ package chart
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
 	"helm.sh/helm/v4/pkg/registry"
-	"sigs.k8s.io/yaml"
 
-	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/fetch"
-	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
 // Archive is a chart as a server has it.
@@ -44,7 +39,7 @@ func SameVersion(a, b string) bool { return strings.TrimPrefix(a, "v") == string
 // FromRegistry pulls the chart at the session's address, which may end in its tag or digest.
 func FromRegistry(session *fetch.Session, version string) (Archive, error) {
 	reference := session.Reference()
-	name, _, hasDigest := strings.Cut(reference[strings.LastIndex(reference, "/")+1:], "@")
+	name, pinned, hasDigest := strings.Cut(reference[strings.LastIndex(reference, "/")+1:], "@")
 	switch _, tag, hasTag := strings.Cut(name, ":"); {
 	case hasTag && version != "" && tag != version:
 		return Archive{}, fmt.Errorf("the reference has the tag %s, and the version is %s", tag, version)
@@ -69,53 +64,9 @@ func FromRegistry(session *fetch.Session, version string) (Archive, error) {
 	if err != nil {
 		return Archive{}, err
 	}
+	// Helm goes by the tag alone, if there is one.
+	if hasDigest && pulled.Manifest.Digest != pinned {
+		return Archive{}, fetch.DigestError(pulled.Manifest.Digest, pinned)
+	}
 	return Archive{Data: pulled.Chart.Data, Digests: []string{pulled.Manifest.Digest, pulled.Chart.Digest}}, nil
-}
-
-// index is the little that is needed of a repository's index. Helm's own package for it links the
-// plugin runtime, which would cost every manager memory.
-type index struct {
-	Entries map[string][]indexEntry `json:"entries"`
-}
-
-type indexEntry struct {
-	Version string   `json:"version"`
-	URLs    []string `json:"urls"`
-}
-
-// Locate returns the address of a chart in the repository at the session's address.
-func Locate(session *fetch.Session, name, version string) (string, error) {
-	if err := CheckVersion(version); err != nil {
-		return "", err
-	}
-	address := session.Address.JoinPath("index.yaml")
-	text, err := session.Get(address.String())
-	if err != nil {
-		return "", err
-	}
-	var listed index
-	if err := manifest.CheckAliases(text); err != nil {
-		return "", fmt.Errorf("index.yaml: %w", err)
-	}
-	if err := yaml.Unmarshal(text, &listed); err != nil || listed.Entries == nil {
-		return "", errors.New("this is no chart repository: its index.yaml cannot be read")
-	}
-	entries, versions := listed.Entries[name], []string{}
-	for _, entry := range entries {
-		versions = append(versions, entry.Version)
-	}
-	switch i := slices.IndexFunc(entries, func(e indexEntry) bool { return SameVersion(e.Version, version) && len(e.URLs) > 0 }); {
-	case i >= 0:
-		archive, err := address.Parse(entries[i].URLs[0])
-		if err != nil {
-			return "", fmt.Errorf("index.yaml: %w", err)
-		}
-		if !fetch.IsAddress(entries[i].URLs[0]) {
-			archive.RawQuery = address.RawQuery
-		}
-		return archive.String(), nil
-	case len(entries) == 0:
-		return "", fmt.Errorf("the repository has no chart %q", name)
-	}
-	return "", fmt.Errorf("the repository has no version %s of %s; it has %s", version, name, prose.List(versions, 5, len(versions)))
 }

@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -28,10 +27,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
-const (
-	renderTimeout = 30 * time.Second
-	crdKind       = "CustomResourceDefinition"
-)
+const crdKind = "CustomResourceDefinition"
 
 // Options are what "helm template" is told.
 type Options struct {
@@ -46,6 +42,8 @@ type Options struct {
 	Revision int
 	// OnlyFolders leaves the templates unrendered.
 	OnlyFolders bool
+	// HidesOwnAPIs keeps the groups of the chart's own CRDs out of APIVersions. Some charts leave out a CRD that exists.
+	HidesOwnAPIs bool
 	Cluster
 }
 
@@ -56,6 +54,11 @@ type Cluster struct {
 	APIVersions []string
 }
 
+// NoCluster is what "helm template" lets templates see.
+func NoCluster(kubeVersion string, apiVersions []string) Cluster {
+	return Cluster{KubeVersion: kubeVersion, APIVersions: slices.Concat([]string(common.DefaultVersionSet), apiVersions)}
+}
+
 // ErrWithSecretValues takes the place of an error that might quote a value.
 var ErrWithSecretValues = errors.New(`the chart does not render with the release's values; "helm upgrade --dry-run" says why`)
 
@@ -64,43 +67,17 @@ type Rendered struct {
 	Version  string
 	Files    []manifest.File
 	Warnings []string
+	// Switches are the values that may bring CRDs, if there is none.
+	Switches []string
 }
 
-// Render is "helm template --include-crds". The templates can read neither the cluster nor the network.
-func (files Files) Render(ctx context.Context, options Options) (*Rendered, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, renderTimeout, fmt.Errorf("rendering did not finish in %s", renderTimeout))
-	defer cancel()
-	var rendered *Rendered
-	done := make(chan error, 1)
-	go func() { // a template cannot be interrupted
-		defer func() {
-			if cause := recover(); cause != nil {
-				done <- fmt.Errorf("the chart is malformed: %v", cause)
-			}
-		}()
-		var err error
-		if rendered, err = files.render(ctx, options); err == nil {
-			err = rendered.settleWebhooks(options, func() (*Rendered, error) { return files.render(ctx, options) })
-		}
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		if err != nil && options.HasSecretValues && !errors.Is(err, manifest.ErrNoCRD) {
-			err = ErrWithSecretValues
-		}
-		return rendered, err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-}
-
-func (files Files) render(ctx context.Context, options Options) (*Rendered, error) {
+func (files Files) render(options Options) (*Rendered, error) {
 	chart, err := loader.LoadFiles(files)
 	if err != nil {
 		return nil, err
 	}
 	capabilities := common.DefaultCapabilities.Copy()
+	hidden := ownGroups(chart)
 	if options.KubeVersion != "" {
 		version, err := common.ParseKubeVersion(options.KubeVersion)
 		if err != nil {
@@ -109,7 +86,10 @@ func (files Files) render(ctx context.Context, options Options) (*Rendered, erro
 		capabilities.KubeVersion = *version
 	}
 	if len(options.APIVersions) > 0 {
-		capabilities.APIVersions = options.APIVersions
+		capabilities.APIVersions = slices.DeleteFunc(slices.Clone(options.APIVersions), func(version string) bool {
+			group, _, _ := strings.Cut(version, "/")
+			return options.HidesOwnAPIs && hidden.Has(group)
+		})
 	}
 	if options.Defaults != nil {
 		chart.Values = runtime.DeepCopyJSON(options.Defaults)
@@ -125,23 +105,22 @@ func (files Files) render(ctx context.Context, options Options) (*Rendered, erro
 	if err := chartutil.ProcessDependencies(chart, given); err != nil {
 		return nil, err
 	}
+	rendered := &Rendered{Version: chart.Metadata.Version, Switches: switches}
 	var output map[string]string
 	if !options.OnlyFolders {
-		if output, err = renderTemplates(ctx, chart, given, options, capabilities); err != nil {
-			return nil, err
-		}
+		output, err = renderTemplates(chart, given, options, capabilities)
 	}
-	rendered := &Rendered{Version: chart.Metadata.Version}
-	if err := rendered.collect(chart, output); err != nil {
+	switch {
+	case err != nil && (len(chart.CRDObjects()) == 0 || mayTemplateCRDs(chart)):
 		return nil, err
+	case err != nil:
+		rendered.Warnings = append(rendered.Warnings, "the templates do not render, and only the crds folders are read, since no template looks "+
+			"like a CRD: "+options.describe(err))
 	}
-	if len(rendered.Files) == 0 {
-		return nil, noCRDs(switches)
-	}
-	return rendered, nil
+	return rendered, rendered.collect(chart, output, options.OnlyFolders)
 }
 
-func renderTemplates(ctx context.Context, chart *helmchart.Chart, given common.Values, options Options, cluster *common.Capabilities) (map[string]string, error) {
+func renderTemplates(chart *helmchart.Chart, given common.Values, options Options, cluster *common.Capabilities) (map[string]string, error) {
 	dropFetchingSchemas(chart)
 	values, err := commonutil.ToRenderValues(chart, given, common.ReleaseOptions{
 		Name: cmp.Or(options.Release, "release-name"), Namespace: cmp.Or(options.Namespace, "default"),
@@ -151,7 +130,7 @@ func renderTemplates(ctx context.Context, chart *helmchart.Chart, given common.V
 		return nil, err
 	}
 	// An Engine without a client finds nothing with lookup, and resolves no names.
-	return engine.Engine{}.RenderWithContext(ctx, chart, values)
+	return engine.Engine{}.RenderWithContext(context.Background(), chart, values)
 }
 
 func checkInstallable(chart *helmchart.Chart, version common.KubeVersion) error {
@@ -185,8 +164,7 @@ func dropFetchingSchemas(chart *helmchart.Chart) {
 }
 
 // collect keeps what may be a CRD. The rest may hold secrets from the values.
-func (r *Rendered) collect(chart *helmchart.Chart, output map[string]string) error {
-	isOnlyFolders := output == nil
+func (r *Rendered) collect(chart *helmchart.Chart, output map[string]string, isOnlyFolders bool) error {
 	add := func(file, text string, placement manifest.Placement) {
 		if strings.Contains(text, crdKind) || placement == manifest.InFolder && isOnlyFolders {
 			r.Files = append(r.Files, manifest.File{

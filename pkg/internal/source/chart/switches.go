@@ -1,9 +1,13 @@
 package chart
 
 import (
+	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
@@ -46,5 +50,42 @@ func mentions(text string, words ...string) bool {
 }
 
 func mayHaveCRDs(chart *helmchart.Chart) bool {
-	return len(chart.CRDObjects()) > 0 || slices.ContainsFunc(chart.Templates, func(template *common.File) bool { return definesCRD.Match(template.Data) })
+	return len(chart.CRDObjects()) > 0 || mayTemplateCRDs(chart)
+}
+
+// mayTemplateCRDs looks at the other files too, which a template can include.
+func mayTemplateCRDs(chart *helmchart.Chart) bool {
+	return len(templatesOfCRDs(chart)) > 0
+}
+
+func templatesOfCRDs(chart *helmchart.Chart) (texts [][]byte) {
+	readsFiles := slices.ContainsFunc(chart.Templates, func(template *common.File) bool { return bytes.Contains(template.Data, []byte(".Files")) })
+	for _, file := range slices.Concat(chart.Templates, chart.Files) {
+		isIncluded := strings.HasPrefix(file.Name, "templates/") || readsFiles && !strings.HasPrefix(file.Name, "crds/")
+		if isIncluded && bytes.Contains(file.Data, []byte(crdKind)) && definesCRD.Match(file.Data) {
+			texts = append(texts, file.Data)
+		}
+	}
+	for _, sub := range chart.Dependencies() {
+		texts = append(texts, templatesOfCRDs(sub)...)
+	}
+	return texts
+}
+
+var groupOfCRD = regexp.MustCompile(`\bgroup["']?: *["']?([-a-z0-9]+(?:\.[-a-z0-9]+)+)`)
+
+// ownGroups returns the API groups that the chart's templated CRDs name.
+func ownGroups(chart *helmchart.Chart) sets.Set[string] {
+	groups := sets.New[string]()
+	for _, text := range templatesOfCRDs(chart) {
+		for line := range bytes.Lines(text) {
+			if !bytes.Contains(line, []byte("group")) {
+				continue // a regular expression is slow on megabytes
+			}
+			for _, match := range groupOfCRD.FindAllSubmatch(line, -1) {
+				groups.Insert(string(match[1]))
+			}
+		}
+	}
+	return groups
 }

@@ -2,8 +2,11 @@ package chart
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
+	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
@@ -12,8 +15,8 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
-// ValueFlags are Helm's --values, --set-json, --set and --set-string. Each overrides those before it.
-type ValueFlags struct{ Files, JSON, Set, Strings []string }
+// ValueFlags are Helm's --values, --set-json, --set, --set-string, --set-file and --set-literal. Each overrides those before it.
+type ValueFlags struct{ Files, JSON, Set, Strings, FromFiles, Literals []string }
 
 // Merge returns the values that the flags give.
 func (f ValueFlags) Merge() (common.Values, error) {
@@ -33,7 +36,10 @@ func (f ValueFlags) Merge() (common.Values, error) {
 		name  string
 		given []string
 		parse func(string, map[string]any) error
-	}{{"set-json", f.JSON, strvals.ParseJSON}, {"set", f.Set, strvals.ParseInto}, {"set-string", f.Strings, strvals.ParseIntoString}} {
+	}{
+		{"set-json", f.JSON, parseJSON}, {"set", f.Set, strvals.ParseInto}, {"set-string", f.Strings, strvals.ParseIntoString},
+		{"set-file", f.FromFiles, parseFromFile}, {"set-literal", f.Literals, strvals.ParseLiteralInto},
+	} {
 		for _, text := range flag.given {
 			if err := flag.parse(text, merged); err != nil {
 				return nil, fmt.Errorf("--%s: %w", flag.name, err)
@@ -41,6 +47,24 @@ func (f ValueFlags) Merge() (common.Values, error) {
 		}
 	}
 	return merged, nil
+}
+
+// parseJSON takes a whole object, or KEY=JSON.
+func parseJSON(text string, into map[string]any) error {
+	if !strings.HasPrefix(strings.TrimSpace(text), "{") {
+		return strvals.ParseJSON(text, into)
+	}
+	var object map[string]any
+	err := json.Unmarshal([]byte(text), &object)
+	maps.Copy(into, loader.MergeMaps(into, object))
+	return err
+}
+
+func parseFromFile(text string, into map[string]any) error {
+	return strvals.ParseIntoFile(text, into, func(name []rune) (any, error) {
+		content, err := os.ReadFile(string(name))
+		return string(content), err
+	})
 }
 
 // ParseValues reads YAML or JSON as Helm reads a file of values.

@@ -6,10 +6,14 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,15 +28,17 @@ type Credentials struct {
 	CA, Certificate, Key []byte
 	// TokenHost may get the credentials too, if a registry sends us there. "*" is any host.
 	TokenHost string
+	// PassToArchives sends a repository's login to the host of its archives too, as Helm's --pass-credentials does.
+	PassToArchives bool
 }
 
-// FromSecret reads the keys that Kubernetes' own types of Secret have, and token and tokenHost.
+// FromSecret reads the keys that Kubernetes' own types of Secret have, and token, tokenHost and passCredentials.
 func FromSecret(ctx context.Context, secret *corev1.Secret, address *url.URL) (Credentials, error) {
 	text := func(key string) string { return strings.TrimRight(string(secret.Data[key]), "\r\n") }
 	found := Credentials{
 		Credential: auth.Credential{Username: text(corev1.BasicAuthUsernameKey), Password: text(corev1.BasicAuthPasswordKey), AccessToken: text("token")},
 		CA:         secret.Data[corev1.ServiceAccountRootCAKey], Certificate: secret.Data[corev1.TLSCertKey], Key: secret.Data[corev1.TLSPrivateKeyKey],
-		TokenHost: text("tokenHost"),
+		TokenHost: text("tokenHost"), PassToArchives: text("passCredentials") == "true",
 	}
 	config := secret.Data[corev1.DockerConfigJsonKey]
 	if config == nil {
@@ -41,16 +47,50 @@ func FromSecret(ctx context.Context, secret *corev1.Secret, address *url.URL) (C
 		}
 		return found, nil
 	}
+	var err error
+	found.Credential, err = loginIn(ctx, config, address)
+	return found, err
+}
+
+// loginIn takes the entry of a Docker configuration that the kubelet would: the one with the longest matching path.
+func loginIn(ctx context.Context, config []byte, address *url.URL) (auth.Credential, error) {
+	errUnreadable := fmt.Errorf("its %s cannot be read", corev1.DockerConfigJsonKey) // the cause may quote it
+	var file struct {
+		Auths map[string]json.RawMessage `json:"auths"`
+	}
+	if json.Unmarshal(config, &file) != nil {
+		return auth.EmptyCredential, errUnreadable
+	}
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(file.Auths)), func(key string) bool { return matchOf(key, address) < 0 })
+	if len(keys) == 0 {
+		return auth.EmptyCredential, fmt.Errorf("its %s has no login for %s", corev1.DockerConfigJsonKey, address.Host+address.Path)
+	}
+	best := slices.MaxFunc(keys, func(a, b string) int { return matchOf(a, address) - matchOf(b, address) })
+	file.Auths = map[string]json.RawMessage{address.Host: file.Auths[best]}
+	config, _ = json.Marshal(file) // it was decoded from JSON
 	store, err := credentials.NewMemoryStoreFromDockerConfig(config)
 	if err != nil {
-		return found, fmt.Errorf("its %s cannot be read", corev1.DockerConfigJsonKey) // the error may quote it
+		return auth.EmptyCredential, errUnreadable
 	}
-	for _, host := range hostsOf(address) {
-		if found.Credential, _ = store.Get(ctx, host); found.Credential != auth.EmptyCredential {
-			return found, nil
-		}
+	return store.Get(ctx, address.Host)
+}
+
+// matchOf is negative if a key is not for an address, and else the higher the closer it is.
+func matchOf(key string, address *url.URL) int {
+	host, prefix, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://"), "/")
+	prefix = strings.TrimPrefix(strings.TrimPrefix(strings.Trim(prefix, "/")+"/", "v1/"), "v2/")
+	prefix = strings.TrimPrefix(prefix, "/")
+	repository, _, _ := strings.Cut(strings.TrimPrefix(address.Path, "/"), "@")
+	repository, _, _ = strings.Cut(repository, ":")
+	isHost := func(name string) bool {
+		// A * stands for one part of the name.
+		matches, _ := path.Match(strings.ReplaceAll(host, ".", "/"), strings.ReplaceAll(name, ".", "/"))
+		return matches || host == name
 	}
-	return found, fmt.Errorf("its %s has no login for %s", corev1.DockerConfigJsonKey, address.Host)
+	if !slices.ContainsFunc(hostsOf(address), isHost) || !strings.HasPrefix(repository+"/", prefix) {
+		return -1
+	}
+	return len(prefix)*len(address.Host) + len(address.Host) - strings.Count(host, "*")
 }
 
 // Docker Hub goes by several names, and has its token service at one more.

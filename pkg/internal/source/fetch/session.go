@@ -9,9 +9,12 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"oras.land/oras-go/v2/registry/remote/retry"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
@@ -25,7 +28,34 @@ const (
 	maxMessage      = 600
 )
 
-var errTooLarge = fmt.Errorf("the download is past the limit of %d MiB", manifest.MaxBytes>>20)
+var (
+	// ErrRefused is part of the error for a download that our own limits stop, so that another try would end the same.
+	ErrRefused = errors.New("refused")
+	// ErrDigest is part of the error for content that is not what was pinned.
+	ErrDigest = errors.New("its digest is")
+
+	errTooLarge = refusal{fmt.Errorf("the download is past the limit of %d MiB", manifest.MaxBytes>>20)}
+
+	// A server that does not answer has had its time, so only its answers are retried.
+	retryPolicy = &retry.GenericPolicy{
+		Retryable: func(response *http.Response, err error) (bool, error) {
+			if err != nil {
+				return false, err
+			}
+			return retry.DefaultPredicate(response, nil)
+		},
+		Backoff: retry.DefaultBackoff, MinWait: 200 * time.Millisecond, MaxWait: 10 * time.Second, MaxRetry: 3,
+	}
+)
+
+type refusal struct{ error }
+
+func (refusal) Is(target error) bool { return target == ErrRefused }
+
+// DigestError is the error for content with another digest than the pinned one.
+func DigestError(actual, pinned string) error {
+	return fmt.Errorf("%w %s, and not %s", ErrDigest, actual, pinned)
+}
 
 // Options are the limits of a process's downloads.
 type Options struct {
@@ -45,8 +75,9 @@ type Session struct {
 	ctx         context.Context
 	cancel      context.CancelFunc
 	credentials Credentials
-	transport   *http.Transport
-	read        atomic.Int64
+	// anonymous has no client certificate.
+	transport, anonymous *http.Transport
+	read                 atomic.Int64
 }
 
 // Parse reads an address, and refuses one that is not allowed.
@@ -80,6 +111,8 @@ func (o Options) Open(ctx context.Context, address *url.URL, credentials Credent
 	}
 	// Without this, a file that is served as gzip would get another digest.
 	s.transport.ResponseHeaderTimeout, s.transport.DisableCompression = answerTimeout, true
+	s.anonymous = s.transport.Clone()
+	s.anonymous.TLSClientConfig.Certificates = nil
 	s.ctx, s.cancel = context.WithTimeoutCause(ctx, o.Timeout, fmt.Errorf("the download did not finish in %s", o.Timeout))
 	return s, nil
 }
@@ -91,30 +124,39 @@ func (s *Session) Close(err error) error {
 	}
 	s.cancel()
 	s.transport.CloseIdleConnections()
-	if err == nil {
-		return nil
+	s.anonymous.CloseIdleConnections()
+	if err == nil || errors.Is(err, ErrDigest) {
+		return err
 	}
-	return errors.New(prose.Clip(s.credentials.redact(err.Error()), maxMessage))
+	redacted := errors.New(prose.Clip(s.credentials.redact(err.Error()), maxMessage))
+	if errors.Is(err, ErrRefused) {
+		return refusal{redacted}
+	}
+	return redacted
 }
 
 // RoundTrip keeps every request within the limits, whichever library makes it.
 func (s *Session) RoundTrip(request *http.Request) (*http.Response, error) {
+	proof, _ := request.Context().Value(proofKey{}).(*proof)
 	request = request.Clone(s.ctx)
-	isRedirect, isOrigin := request.Response != nil, s.isOrigin(request.URL)
-	if err := s.permit(request, isRedirect, isOrigin); err != nil {
-		return nil, err
-	}
-	if isRedirect {
+	if request.Response != nil {
 		request.Header.Del("Referer") // it would pass on a signed URL
 	}
-	switch hasCredentials := request.Header.Get("Authorization") != "" || request.Method == http.MethodPost; {
-	case isOrigin || !hasCredentials:
-	case isRedirect && request.Method != http.MethodPost:
-		request.Header.Del("Authorization") // Go keeps it for another port, and for a subdomain
-	case isRedirect || request.URL.Scheme != "https" && !s.PlainHTTP || !s.credentials.mayGoTo(request.URL.Host, s.Address):
-		return nil, fmt.Errorf("the registry asks for the credentials at another host, which does not get them; to agree, give the Secret the key tokenHost: %s", request.URL.Host)
+	transport, err := s.transport, s.permit(request)
+	switch {
+	case err == nil:
+		err = s.guardCredentials(request)
+	case request.URL.Scheme == "https" && request.Method != http.MethodPost && (proof != nil || s.isForContentByDigest(request)):
+		// Its digest will be checked, so it does not matter where it comes from.
+		request.Header.Del("Authorization")
+		if transport, err = s.anonymous, nil; proof != nil {
+			proof.isNeeded = true
+		}
 	}
-	response, err := s.transport.RoundTrip(request)
+	if err != nil {
+		return nil, refusal{err}
+	}
+	response, err := (&retry.Transport{Base: transport, Policy: func() retry.Policy { return retryPolicy }}).RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}
@@ -124,6 +166,32 @@ func (s *Session) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	response.Body = &limitedBody{ReadCloser: response.Body, session: s}
 	return response, nil
+}
+
+// guardCredentials takes them off a request that leaves their host, or refuses it.
+func (s *Session) guardCredentials(request *http.Request) error {
+	isRedirect, isPost := request.Response != nil, request.Method == http.MethodPost
+	switch {
+	case s.isOrigin(request.URL) || request.Header.Get("Authorization") == "" && !isPost:
+	case isRedirect && !isPost:
+		request.Header.Del("Authorization") // Go keeps it for another port, and for a subdomain
+	case !isRedirect && s.credentials.PassToArchives && s.Address.Scheme != "oci":
+	case isRedirect || request.URL.Scheme != "https" && !s.PlainHTTP || !s.credentials.mayGoTo(request.URL.Host, s.Address):
+		return fmt.Errorf("the registry asks for the credentials at another host, which does not get them; "+
+			"to agree, give the Secret the key tokenHost: %s", request.URL.Host)
+	}
+	return nil
+}
+
+var contentByDigest = regexp.MustCompile(`^/v2/.+/(blobs|manifests)/sha(256|512):[0-9a-f]+$`)
+
+// isForContentByDigest is true where the registry has redirected a request whose answer oras checks.
+func (s *Session) isForContentByDigest(request *http.Request) bool {
+	first := request
+	for first.Response != nil {
+		first = first.Response.Request
+	}
+	return first != request && s.Address.Scheme == "oci" && s.isOrigin(first.URL) && contentByDigest.MatchString(first.URL.Path)
 }
 
 func (s *Session) isOrigin(asked *url.URL) bool {
@@ -139,7 +207,8 @@ func (s *Session) isOrigin(asked *url.URL) bool {
 	return (asked.Scheme == scheme || asked.Scheme == "https") && strings.EqualFold(asked.Host, host)
 }
 
-func (s *Session) permit(request *http.Request, isRedirect, isOrigin bool) error {
+func (s *Session) permit(request *http.Request) error {
+	isRedirect, isOrigin := request.Response != nil, s.isOrigin(request.URL)
 	if s.Allowed == nil || s.Allowed.Allows(request.URL) {
 		return nil
 	}
@@ -168,28 +237,4 @@ func (b *limitedBody) Read(buffer []byte) (int, error) {
 		return 0, errTooLarge
 	}
 	return n, err
-}
-
-// Get returns a file from a web server.
-func (s *Session) Get(address string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(s.ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, err
-	}
-	switch login := s.credentials; {
-	case !s.isOrigin(request.URL):
-	case login.AccessToken != "":
-		request.Header.Set("Authorization", "Bearer "+login.AccessToken)
-	case login.Username+login.Password != "":
-		request.SetBasicAuth(login.Username, login.Password)
-	}
-	response, err := (&http.Client{Transport: s}).Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answers %d %s", response.Request.URL, response.StatusCode, http.StatusText(response.StatusCode))
-	}
-	return io.ReadAll(response.Body)
 }

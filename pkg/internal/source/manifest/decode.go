@@ -86,8 +86,14 @@ func Parse(what string, files []File) (*Set, error) {
 			}
 			into := &decoded{}
 			parts = append(parts, into)
+			if isOfOtherKind(p.text) {
+				into.Skipped++
+				return nil
+			}
 			group.Go(func() error {
-				into.err = p.documents(func(doc Document) error { return into.add(doc, p.file, what) })
+				whenThereIsMemory(p.text, func() {
+					into.err = p.documents(func(doc Document) error { return into.add(doc, p.file, what) })
+				})
 				count.Add(int64(len(into.CRDs)))
 				return nil
 			})

@@ -2,7 +2,6 @@
 package manifest
 
 import (
-	"archive/tar"
 	"bytes"
 	"compress/gzip"
 	"errors"
@@ -49,6 +48,10 @@ type Files struct {
 	List []File
 	// Unread are the subfolders with CRDs that AddFolder left out.
 	Unread []string
+	// Charts are the folders that were left out because they hold one.
+	Charts []string
+	// Kustomize, if set, builds a folder that has a kustomization. Otherwise its files are read like any.
+	Kustomize func(Kustomization) ([]byte, error)
 	// Keep, if set, picks the files that are worth holding.
 	Keep func(data []byte) bool
 
@@ -114,52 +117,6 @@ func (f *Files) ReadWithinLimit(content io.Reader) ([]byte, error) {
 		return nil, ErrTooLarge
 	}
 	return data, err
-}
-
-func isTar(data []byte) bool {
-	const magicAt = 257
-	return len(data) > magicAt && bytes.HasPrefix(data[magicAt:], []byte("ustar")) && bytes.IndexByte(data[:magicAt], 0) >= 0
-}
-
-func (f *Files) addArchive(name string, data []byte) error {
-	// A chart's first files may be templates, and must not be taken for manifests.
-	err := eachEntry(data, func(entry string, _ io.Reader) error {
-		if path.Base(entry) == "Chart.yaml" {
-			return ErrChart
-		}
-		return nil
-	})
-	if err == nil {
-		err = eachEntry(data, func(entry string, content io.Reader) error {
-			if !IsManifestName(path.Base(entry)) || strings.Contains("/"+entry, "/.") {
-				return nil
-			}
-			text, err := f.unpack(content)
-			if err != nil || isTar(text) {
-				return err
-			}
-			return f.addText(name+"/"+entry, text)
-		})
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
-}
-
-func eachEntry(archive []byte, visit func(name string, content io.Reader) error) error {
-	for reader := tar.NewReader(bytes.NewReader(archive)); ; {
-		header, err := reader.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err == nil && header.Typeflag == tar.TypeReg {
-			err = visit(path.Clean(header.Name), reader)
-		}
-		if err != nil {
-			return err
-		}
-	}
 }
 
 // IsManifestName reports whether a file of this name is read, when it is found in a folder.

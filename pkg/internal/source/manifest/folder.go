@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,12 +23,32 @@ func (f *Files) AddFolder(fsys fs.FS, dir, shownAs string) error {
 	})
 }
 
-// AddTree reads the manifests in dir, and in all the folders below it that are not hidden.
+// AddTree reads the manifests in dir, and in all the folders below it that are not hidden. It leaves out
+// a chart, and builds a folder that has both a kustomization and a CRD.
 func (f *Files) AddTree(fsys fs.FS, dir, shownAs string) error {
-	return f.addFolder(fsys, dir, shownAs, func(string) error { return nil })
+	return f.addFolder(fsys, dir, shownAs, func(name string) error {
+		below := path.Join(dir, name)
+		switch {
+		case exists(fsys, path.Join(below, chartFile)) && !f.skipsCompressed:
+			if holdsCRD(fsys, below) {
+				f.Charts = append(f.Charts, path.Join(shownAs, name))
+			}
+			return fs.SkipDir
+		case f.Kustomize != nil && HasKustomization(fsys, below) && holdsCRD(fsys, below):
+			if isBuilt, err := f.build(Kustomization{FS: fsys, Dir: below}, path.Join(shownAs, name)); isBuilt {
+				return cmp.Or(err, fs.SkipDir)
+			}
+		}
+		return nil
+	})
 }
 
 func (f *Files) addFolder(fsys fs.FS, dir, shownAs string, enter func(name string) error) error {
+	if HasKustomization(fsys, dir) {
+		if isBuilt, err := f.build(Kustomization{FS: fsys, Dir: dir}, shownAs); isBuilt {
+			return err
+		}
+	}
 	err := Walk(fsys, dir, func(name string, info fs.FileInfo, err error) error {
 		base := path.Base(name)
 		switch {

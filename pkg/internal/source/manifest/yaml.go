@@ -29,6 +29,9 @@ var (
 // toJSON returns the objects in the text between two separators: one, or several if it is a stream
 // of JSON. It also describes the keys that a mapping repeats, of which the last counts.
 func toJSON(text []byte) (objects []json.RawMessage, repeats []string, err error) {
+	if err := CheckSize(text); err != nil {
+		return nil, nil, err
+	}
 	if objects, isJSON := jsonStream(text); isJSON {
 		return objects, nil, nil
 	}
@@ -80,10 +83,10 @@ func mayHaveAnchor(text []byte) bool {
 	}
 }
 
-// CheckAliases refuses YAML that another library is about to parse, if it would expand past the limit.
+// CheckAliases refuses YAML that another library is about to parse, if it is past a limit, or would expand past one.
 func CheckAliases(text []byte) error {
-	if !mayHaveAnchor(text) {
-		return nil
+	if err := CheckSize(text); err != nil || !mayHaveAnchor(text) {
+		return err
 	}
 	for decoder := yamlnode.NewDecoder(bytes.NewReader(text)); ; {
 		var root yamlnode.Node
