@@ -36,6 +36,9 @@ func TestReleasedFlags(t *testing.T) {
 func describeFlag(t *testing.T, cmd *cobra.Command, flag *pflag.Flag) []string {
 	t.Helper()
 	facts := []string{fmt.Sprintf("is a %s, by default %q", flag.Value.Type(), flag.DefValue)}
+	if flag.Value.Type() == "stringArray" && flag.DefValue == "[]" {
+		facts = append(facts, `is a string, by default ""`) // given once, it is the same
+	}
 	if flag.Shorthand != "" {
 		facts = append(facts, "is also -"+flag.Shorthand)
 	}

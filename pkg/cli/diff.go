@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/diff"
 	"github.com/crd-manager/crd-manager/pkg/internal/display"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
@@ -21,6 +22,10 @@ const severityNever compat.Severity = "never"
 
 type diffFlags struct {
 	readFlags
+	global    *globalFlags
+	bundleDir string
+	// rules are those of NEW, if that is a policy file.
+	rules                                  []v1alpha1.Rule
 	versions, apiVersions, objects, accept []string
 	kubeVersion                            string
 	failOn                                 compat.Severity
@@ -28,14 +33,15 @@ type diffFlags struct {
 	output                                 format
 }
 
-func newDiff() *cobra.Command {
-	var f diffFlags
+func newDiff(global *globalFlags) *cobra.Command {
+	f := diffFlags{global: global}
 	cmd := &cobra.Command{
 		Use:   "diff OLD NEW",
 		Short: "Compare two sets of CRDs, with no cluster",
-		Long: `Compare two sets of CRDs, with no cluster. Each is a file, a folder, a chart or a URL, and one may be -.
+		Long: `Compare two sets of CRDs, with no cluster. Each is a file, a folder, a chart, a URL or a
+file of CRDPolicies, and one may be -.
 Each finding has a severity: loss (can lose values), breaking (breaks clients) or tightening.
-Exits 1 if a finding that is not accepted reaches --fail-on. With --objects, only harm to those
+Exits 1 if a finding that is not accepted reaches --fail-on, or if an API server would refuse a CRD. With --objects, only harm to those
 manifests counts: a lost value is a loss, and becoming invalid is breaking.`,
 		Example: `  git show main:crds/widgets.yaml | crd-manager diff - crds/widgets.yaml --fail-on breaking
   crd-manager diff old/ new/ --objects clusters/ -o markdown
@@ -47,6 +53,7 @@ manifests counts: a lost value is a loss, and becoming invalid is breaking.`,
 	f.addTo(flags)
 	f.addNamespaceTo(flags)
 	flags.StringSliceVar(&f.versions, "version", nil, "the exact version of a chart in a registry or repository; twice, for OLD and then NEW")
+	flags.StringVar(&f.bundleDir, "bundle-dir", "", "folder that holds a policy file's directory sources (default: the file's own)")
 	flags.StringVar(&f.kubeVersion, "kube-version", "", "the Kubernetes version that charts are rendered for")
 	flags.StringSliceVarP(&f.apiVersions, "api-versions", "a", nil, "more API versions that charts are to see in the cluster")
 	flags.StringArrayVar(&f.objects, "objects", nil, "file or folder of manifests to judge, subfolders too (repeatable)")
@@ -70,10 +77,10 @@ func (f *diffFlags) run(cmd *cobra.Command, names []string) error {
 		return err
 	}
 	result := diff.Compare(sides[0].CRDs, sides[1].CRDs, func(crd string) compat.Accepted {
-		parsed, _ := compat.ParseAccepted(slices.Concat(accepted[""], accepted[crd])) // each has been parsed before
+		parsed, _ := compat.ParseAccepted(slices.Concat(accepted[""], accepted[crd], acceptedByRules(f.rules, crd))) // each is valid
 		return parsed
 	})
-	warnings = append(warnings, warn(cmd, result.Invalid(cmd.Context())...)...)
+	result.Validate(cmd.Context())
 	if len(f.objects) > 0 {
 		more, err := f.judge(cmd, result)
 		if err != nil {
@@ -112,7 +119,10 @@ func (f *diffFlags) readSides(cmd *cobra.Command, names []string) (sides [2]*man
 	for i, argument := range arguments {
 		isChart := false
 		env.OnChart = func(chart.Files) { isChart = true }
-		sides[i], err = load(cmd.Context(), cmd, []source.Entry{env.Argument(argument)}, source.Options{})
+		sides[i], err = f.readSide(cmd, env, argument)
+		if sides[i] == nil {
+			return sides, nil, err
+		}
 		// A warning or a switch means that OLD has CRDs, which were not read.
 		if i == 0 && errors.Is(err, manifest.ErrNoCRD) && len(sides[i].Warnings) == 0 && !errors.Is(err, chart.ErrSwitchedOff) {
 			sides[i].Warnings, err = append(sides[i].Warnings, warn(cmd, err.Error()+". So all of NEW is added")...), nil
@@ -147,7 +157,7 @@ func (f *diffFlags) judge(cmd *cobra.Command, result *diff.Result) (warnings []s
 		warnings = append(warnings, "templates are not judged; render them first: "+prose.Few(templates))
 	}
 	if result.Objects.Count == 0 {
-		warnings = append(warnings, "--objects holds no manifest of the CRDs in OLD")
+		warnings = append(warnings, "--objects holds no manifest of these CRDs")
 	}
 	return warnings, nil
 }

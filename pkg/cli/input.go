@@ -40,7 +40,7 @@ func (r *readFlags) addTo(flags *pflag.FlagSet) {
 	flags.BoolVarP(&r.recursive, "recursive", "R", false, "read subfolders too")
 	choiceVar(flags, &r.validate, "validate", "", "what a field that no CRD has leads to", "strict", "warn")
 	flags.StringVar(&r.repo, "repo", "", "URL of the chart's repository")
-	flags.StringVar(&r.release, "release", "", "the chart's release name (default: release-name)")
+	flags.StringVar(&r.release, "release", "", "the chart's release; with no values given, its last ones count (default: release-name)")
 	flags.StringSliceVar(&r.values.Files, "values", nil, "file of values for the chart (repeatable)")
 	flags.StringArrayVar(&r.values.Set, "set", nil, "KEY=VALUE for the chart, as Helm takes it (repeatable)")
 	flags.StringArrayVar(&r.values.Strings, "set-string", nil, "like --set, for a value that is text")
@@ -164,6 +164,15 @@ func (in *inputFlags) read(ctx context.Context, cmd *cobra.Command, global *glob
 	argument, err := in.argument(cmd)
 	if err != nil {
 		return nil, err
+	}
+	if in.release != "" && len(in.chartNames) > 0 {
+		reader, err := global.helmReader(ctx)
+		if err == nil {
+			argument.Chart, err = helmupgrade.WithLastValues(ctx, reader, argument.Chart)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	env, entries := in.environment(global), []source.Entry{}
 	env.OnChart = func(files chart.Files) {

@@ -4,14 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/helm"
 	"github.com/crd-manager/crd-manager/pkg/internal/helmupgrade"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
+	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -24,6 +28,9 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/policyfile"
 )
+
+// planHeapBytes has garbage collected sooner, since comparing very large CRDs makes much. It is a soft limit.
+const planHeapBytes = 190 << 20
 
 // oneShot is what plan and apply share.
 type oneShot struct {
@@ -46,15 +53,18 @@ func (o *oneShot) addTo(cmd *cobra.Command) {
 	o.input.addHelmReleasesTo(flags)
 	o.engineFlags.addTo(cmd)
 	flags.StringVar(&o.policyFile, "policy-file", "", "file of CRDPolicies")
-	flags.BoolVar(&o.strict, "strict", false, "exit 1 unless every CRD is Current or only required, and none is behind its source")
+	flags.BoolVar(&o.strict, "strict", false, "exit 1 unless every CRD is Current or only required, and none is behind its source or left unchecked")
 	o.sources.addTo(flags)
-	o.output.addTo(cmd)
+	o.output.addTo(cmd, "markdown")
 }
 
-func (o *oneShot) run(cmd *cobra.Command, _ []string) error {
+func (o *oneShot) run(cmd *cobra.Command, crds []string) error {
 	// A closed terminal must end the command as a SIGTERM does, or it would leave its fence.
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
 	defer stop()
+	if o.dryRun && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(planHeapBytes)
+	}
 	o.input.namespace, o.forecasts = o.sources.namespace, true
 	jobs, err := o.readJobs(ctx, cmd)
 	if err != nil {
@@ -80,7 +90,10 @@ func (o *oneShot) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	shown := display.NewRun(report, o.all)
+	shown := display.NewRun(report, display.View{All: o.all || o.showValues, Only: crds, TakesCRDs: o.dryRun})
+	if len(crds) > 0 && len(shown.CRDs) == 0 {
+		return fmt.Errorf("the plan has no CRD %s; give a full name, such as widgets.example.com, or a glob", prose.Few(crds))
+	}
 	if o.dryRun {
 		shown = shown.WithHelm(o.effects, o.strict)
 	}

@@ -70,7 +70,7 @@ func newRoot(bundles map[string]fs.FS) *cobra.Command {
 		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 	})
 	root.AddCommand(newRun(global), newWait(global), newStatus(global), newPlan(global), newApply(global),
-		newHelm(global), newDiff(), newAudit(global), newMigrate(global), newBackups(global), newRestore(global),
+		newHelm(global), newDiff(global), newAudit(global), newMigrate(global), newBackups(global), newRestore(global),
 		newProtect(global), newRelease(global), newUnfence(global), newRBAC(global), newVersion())
 	return root
 }

@@ -76,7 +76,10 @@ func (c *check) failed(subject string, err error) bool {
 	switch {
 	case err == nil:
 		return false
-	case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
+	case apierrors.IsForbidden(err):
+		const step = "Add its service account to the chart's value gate.serviceAccounts, or bind it to the chart's gate ClusterRole"
+		c.report(Problem{subject, ReasonForbidden, fmt.Sprintf("the gate may not look: %v. %s", err, step)})
+	case apierrors.IsUnauthorized(err):
 		c.report(Problem{subject, ReasonForbidden, fmt.Sprintf("the gate may not look: %v", err)})
 	case apierrors.IsNotFound(err): // deleted since discovery listed it
 		c.report(Problem{subject, ReasonMissing, missingMessage}, probe{})

@@ -24,7 +24,6 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/testcluster"
 	"github.com/crd-manager/crd-manager/pkg/gate"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
-	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
@@ -79,8 +78,7 @@ func (b *bench) inspectBulky(count int, field string, bulk any) *testcluster.Pro
 
 // sources copies the given files, with other API groups, until they are near a policy's limit.
 func (b *bench) sources() {
-	if len(b.folders) == 0 {
-		fmt.Println("  skipped: set CRDS to folders of CRDs, or CRD_MANAGER_TEST_CRDS")
+	if b.lacksRealCRDs() {
 		return
 	}
 	files, folder, size := must(manifest.ReadPaths(b.folders, nil)), b.folder(), 0
@@ -115,28 +113,6 @@ func (b *bench) sources() {
 func (b *bench) largestCRD() *fixture.CRD {
 	crds := must(manifest.Decode("CRDS", must(manifest.ReadPaths(b.folders, nil)))).CRDs
 	return fixture.Definition(slices.MaxFunc(crds, func(a, b *manifest.CRD) int { return cmp.Compare(a.Size(), b.Size()) }))
-}
-
-// upgrade takes a field from twenty copies of the largest CRD at once.
-func (b *bench) upgrade() {
-	if len(b.folders) == 0 {
-		fmt.Println("  skipped: set CRDS to folders of CRDs, or CRD_MANAGER_TEST_CRDS")
-		return
-	}
-	var before, after []*fixture.CRD
-	for i, largest := 0, b.largestCRD(); i < 20; i++ {
-		crd := largest.DeepCopy()
-		crd.Spec.Group = fmt.Sprintf("copy%d.example.com", i)
-		crd.Name = crd.Spec.Names.Plural + "." + crd.Spec.Group
-		after = append(after, crd.DeepCopy())
-		compat.RootSchema(&crd.Spec, compat.StorageVersion(&crd.Spec)).Properties["removed"] = compat.Schema{Type: "string"}
-		before = append(before, crd)
-	}
-	manager := b.managerOf("upgrade", before...)
-	fmt.Printf("  20 copies of %s installed: peak %.0f MiB\n", before[0].Spec.Names.Plural, peakMiB(manager))
-	b.setPolicy("upgrade", b.folder(after...))
-	b.awaitPolicy("upgrade", isSynced)
-	atMost("and a field removed from each: peak MiB", peakMiB(manager), 512)
 }
 
 // cpu is the processor time that a process has used. It needs Linux.

@@ -27,6 +27,7 @@ var sections = []struct {
 	{"refused", (*bench).refused}, {"callers", (*bench).callers}, {"gates", (*bench).gates},
 	{"webhook", (*bench).webhook}, {"idle", (*bench).idle}, {"failover", (*bench).failover}, {"backups", (*bench).backups},
 	{"start", (*bench).firstStart}, {"releases", (*bench).releases},
+	{"held", (*bench).held}, {"huge", (*bench).huge}, {"charts", (*bench).charts},
 }
 
 func main() {

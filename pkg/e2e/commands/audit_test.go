@@ -207,7 +207,7 @@ func damage(w *world.World) (want []string, survivors []kind) {
 			crd.Annotations = map[string]string{"meta.helm.sh/release-name": "shop", "meta.helm.sh/release-namespace": "default"}
 			_, err := w.Kube.CoreV1().Secrets("default").Create(w.Ctx,
 				fixture.HelmRecord("default", "shop", fixture.YAML(fixture.Simple(crd.Name, world.Size))), metav1.CreateOptions{})
-			require.NoError(t, err)
+			require.NoError(w.T, err)
 		})
 	})
 	trouble("abandoneds", "Retired warning", v1, func(k kind) {

@@ -16,7 +16,7 @@ import (
 func TestPlanAndApply(t *testing.T) {
 	w := world.Shared(t)
 	first := w.Path(w.At("v1", world.Size, world.Colour))
-	assert.Contains(t, w.CLI(0, "plan", "-f", first).Stdout, "Current after create")
+	assert.Contains(t, w.CLI(0, "plan", "-f", first).Stdout, "1 to create")
 	w.RequireAbsent(w.Widgets)
 	w.Exec(w.UserKubeconfig, fixture.YAML(w.At("v1", world.Size, world.Colour))+"---\n{apiVersion: v1, kind: Namespace}", world.Binary, "apply", "-f", "-").Succeeds(t)
 	w.CLI(0, "wait", w.Widgets+"/v1", "--timeout=0s")
@@ -47,7 +47,7 @@ func TestPlanAndApply(t *testing.T) {
 	w.CLI(2, "apply")
 	w.CLI(0, "apply", "-f", second, "--accept", w.Widgets+"=FieldRemoved:spec.colour")
 	assert.False(t, w.Has(w.Widgets, "spec.colour"))
-	assert.Contains(t, w.CLI(0, "apply", "-f", second).Stdout, "2 CRDs, 2 unchanged")
+	assert.Contains(t, w.CLI(0, "apply", "-f", second).Stdout, "2 CRDs: 2 unchanged")
 }
 
 func TestPlanOfALivePolicyGivesLinesToPaste(t *testing.T) {

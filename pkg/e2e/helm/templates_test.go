@@ -68,7 +68,7 @@ func TestAdoptionSaysWhatHelmWillDoNext(t *testing.T) {
 	chart := inTemplates(w, "1.0.0", w.Widget(world.Size))
 	w.Helm("helm4", "install", "op", chart).Succeeds(t)
 	output := strings.Join(strings.Fields(w.CLI(0, "apply", "--chart", chart, "--adopt", "Always").Stdout), " ")
-	assert.Regexp(t, "taken from Helm release "+w.Name+"/op.*Helm 3 overwrites it", output)
+	assert.Regexp(t, "takes it from Helm release "+w.Name+"/op.*Helm 3 overwrites it", output)
 }
 
 func TestAClaimOfAReleaseThatIsGone(t *testing.T) {

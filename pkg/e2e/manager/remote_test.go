@@ -193,3 +193,40 @@ func TestPlanWithAReadOnlyAccount(t *testing.T) {
 	w.CLI(0, "plan", "-f", w.Path(fixture.Simple(w.CRDName("gadgets"), world.Size)))
 	assert.Empty(t, w.RequestsOf(w.Name+"-reader", testcluster.Request.IsWrite))
 }
+
+func TestADigestBesideATagIsChecked(t *testing.T) {
+	w := world.Shared(t)
+	d := w.NewDepot()
+	d.Publish("1.0.0", w.Widget(world.Size))
+	reference := "oci://" + d.Host + "/charts/operator:1.0.0@sha256:" + strings.Repeat("0", 64)
+	assert.Contains(t, d.CLI(2, "apply", "--chart", reference, "--set=installCRDs=true", "--ca-file", d.CAFile).Stderr, "its digest is")
+	w.RequireAbsent(w.Widgets)
+}
+
+func TestRepairsGoOnAfterARestartWhileASourceIsDown(t *testing.T) {
+	w := world.Shared(t)
+	d := w.NewDepot()
+	d.Secret("pull")
+	d.Publish("1.0.0", w.Widget(world.Size, world.Colour))
+	allow := "--allow-source=oci://" + d.Host + "/charts/"
+	manager := w.Manager(allow)
+	followChart(d, "1.0.0", "")
+	w.Await(w.Widgets, v1alpha1.StateCurrent)
+	w.StoreWidget("a", "size: 1, colour: red")
+	manager.Stop()
+	d.Fail(http.NotFound)
+
+	w.Manager(allow)
+	w.AwaitSourceFailure("not found")
+	w.AwaitRest(w.Widgets)
+	w.Overwrite("old-operator", w.Widget(world.Size))
+	w.AwaitSpec(w.Widgets, "v1", "a", "size: 1, colour: red")
+}
+
+func TestEveryChartOnTheCommandLineIsRead(t *testing.T) {
+	w := world.Shared(t)
+	gadgets := fixture.Simple(w.CRDName("gadgets"), world.Size)
+	w.CLI(0, "apply", "--chart", w.OwnChart("first", "1.0.0", map[string]string{"crds/a.yaml": fixture.YAML(w.Widget(world.Size))}),
+		"--chart", w.OwnChart("second", "1.0.0", map[string]string{"crds/a.yaml": fixture.YAML(gadgets)}))
+	assert.True(t, w.Has(w.Widgets, "spec.size") && w.Has(gadgets.Name, "spec.size"))
+}

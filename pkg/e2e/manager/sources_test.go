@@ -87,10 +87,11 @@ func TestConfigMapSource(t *testing.T) {
 	_, err = configMaps.Update(w.Ctx, configMap, metav1.UpdateOptions{})
 	require.NoError(t, err)
 	w.AwaitField(w.Widgets, "spec.colour")
-	assert.Contains(t, w.CLI(0, "plan", "--policy", w.Name).Stdout, "2 CRDs, 2 unchanged")
+	assert.Contains(t, w.CLI(0, "plan", "--policy", w.Name).Stdout, "2 CRDs: 2 unchanged")
 
 	w.SetPolicy(w.Name, "sources: [{configMap: crds}, {directory: "+w.Folder(w.Widget(world.Shape))+"}]")
-	w.AwaitSourceFailure(w.Widgets + " is defined two ways")
+	w.AwaitField(w.Widgets, "spec.shape")
+	assert.True(t, w.Has(w.Widgets, "spec.colour"), "the other source still needs it")
 	require.NoError(t, configMaps.Delete(w.Ctx, "crds", metav1.DeleteOptions{}))
 	w.SetPolicy(w.Name, "sources: [{configMap: crds}]")
 	w.AwaitSourceFailure("not found")

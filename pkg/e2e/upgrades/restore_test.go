@@ -221,6 +221,7 @@ func TestRestoreNeverClaimsWhatItHasNotDone(t *testing.T) {
 	assert.Contains(t, w.CLI(1, "restore", w.File("cut.yaml", withoutA)).Stdout, "Not restored: default/a")
 
 	t.Log("the field is back in the CRD and in one object, and an earlier release's backup does not tell what was lost")
+	w.PatchObject(w.Widgets, "v1", "a", `{"spec": {"colour": null}}`)
 	earlier := w.File("earlier.yaml", lossComment.ReplaceAllString(string(text), ""))
 	assert.Contains(t, w.CLI(1, "restore", earlier).Stdout, "--field")
 	w.CLI(0, "restore", earlier, "--field", "spec.colour")

@@ -62,6 +62,8 @@ type auditor struct {
 	releases   []helm.Summarized
 	// sources are the given ones, and else those of the Helm releases.
 	sources map[string]*manifest.CRD
+	// groups has one of them for each API group.
+	groups map[string]*manifest.CRD
 
 	mutex  sync.Mutex
 	report Report
@@ -80,9 +82,9 @@ func Run(ctx context.Context, clients *kube.Clients, options Options) (*Report, 
 	if err != nil {
 		return nil, err
 	}
-	a.sources = map[string]*manifest.CRD{}
+	a.sources, a.groups = map[string]*manifest.CRD{}, map[string]*manifest.CRD{}
 	for _, crd := range slices.Concat(ofReleases, options.Sources) {
-		a.sources[crd.Name] = crd
+		a.sources[crd.Name], a.groups[schema.ParseGroupResource(crd.Name).Group] = crd, crd
 	}
 	inSources := slices.Sorted(maps.Keys(a.sources))
 	live, absent, err := clients.SelectCRDs(ctx, options.Patterns, inSources)
@@ -147,7 +149,7 @@ func (a *auditor) auditCRD(ctx context.Context, name string, total int) {
 	if found.unread != "" {
 		a.skip(Unchecked{CRD: name, Checks: objectChecks, Reason: found.unread})
 	} else if found.listFailure.Reason != "" {
-		a.skip(Unchecked{CRD: name, Checks: objectChecks[2:], Reason: "they cannot be listed; audit again once that is mended", isReported: true})
+		a.skip(Unchecked{CRD: name, Checks: objectChecks[2:], Reason: "they cannot be listed; audit again once that is repaired", isReported: true})
 	}
 	policy := crd.Labels[v1alpha1.LabelPolicy]
 	if policy != "" && a.policies == nil {
@@ -155,7 +157,7 @@ func (a *auditor) auditCRD(ctx context.Context, name string, total int) {
 	}
 	a.add(judge(crd, found, surroundings{
 		policies: a.policies, namespaces: a.namespaces, source: a.sources[name], sourceFlags: a.SourceFlags,
-		releases: a.releases, claims: a.readClaims(ctx, crd), now: time.Now(),
+		sibling: a.groups[crd.Spec.Group], releases: a.releases, claims: a.readClaims(ctx, crd), now: time.Now(),
 	})...)
 
 	a.mutex.Lock()

@@ -21,7 +21,6 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
-	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
@@ -36,9 +35,11 @@ type surroundings struct {
 	// source is nil if none was given for this CRD.
 	source      *manifest.CRD
 	sourceFlags string
-	releases    []helm.Summarized
-	claims      claims
-	now         time.Time
+	// sibling is a source's CRD of the same API group, if there is one.
+	sibling  *manifest.CRD
+	releases []helm.Summarized
+	claims   claims
+	now      time.Time
 }
 
 // subject is one CRD, with all that was read about it.
@@ -56,7 +57,7 @@ func judge(crd *plan.CRD, found *survey, around surroundings) []Result {
 	}
 	return slices.Concat(s.unreadable(), s.conversion(), s.notServed(), s.fence(), s.staleManagedFields(), s.applyFails(),
 		s.invalidObjects(), s.oldStoredVersions(), s.unprotected(), s.behind(), s.deprecated(), s.retired(),
-		s.strandedReleases(), s.staleClaims())
+		s.strandedReleases(), s.staleClaims(), s.unfinished(), s.notInSource())
 }
 
 func (s subject) result(check Check, severity Severity, command string, names []string, format string, args ...any) []Result {
@@ -209,65 +210,4 @@ func (s subject) withLiveClaims() *metav1.ObjectMeta {
 		return marks.WithoutHelmClaim(&s.ObjectMeta)
 	}
 	return &s.ObjectMeta
-}
-
-func (s subject) retired() []Result {
-	name := s.Labels[v1alpha1.LabelPolicy]
-	policy, exists := s.around.policies[name]
-	switch {
-	case name == "" || s.around.policies == nil || s.around.source != nil || exists && policy.Manages(s.Name):
-		return nil
-	case exists:
-		return s.result(Retired, Warning, "crd-manager release "+s.Name, nil, "The CRD has the marks of policy %s, which no longer lists it, so nothing updates it.", name)
-	case name == plan.ManualPolicy && s.around.sourceFlags == "":
-		return nil // the files of apply -f are not in the cluster
-	}
-	return s.result(Retired, Warning, "crd-manager release "+s.Name, nil,
-		"The CRD has the marks of policy %s, which is not in the cluster. Unless you apply that from files, nothing updates it.", name)
-}
-
-func (s subject) behind() []Result {
-	source := s.around.source
-	if source == nil {
-		return nil
-	}
-	live := harm.Unfence(&s.Spec)
-	comparison := compat.Compare(live, compat.DesiredSpec(live, source.Spec(), compat.Conversion{AddressSetAtRunTime: marks.AddressWriter(&s.ObjectMeta) != ""}))
-	direction, _ := manifest.Order(s.Labels, s.Annotations, live, source)
-	changes := comparison.Additions
-	for _, finding := range comparison.Findings {
-		if direction == v1alpha1.DirectionNewer {
-			changes = append(changes, finding.Phrase())
-		}
-	}
-	if len(changes) == 0 || direction == v1alpha1.DirectionOlder && len(compat.Gaps(live, source.Spec())) == 0 {
-		return nil
-	}
-	check, flags, what := BehindSource, s.around.sourceFlags, "its source"
-	command, advice := "crd-manager apply "+flags+" --adopt IfUnclaimed", ""
-	if release := source.Release.Name; release != "" {
-		check, flags, what = BehindRelease, "--helm-release "+release, "the chart of Helm release "+release
-		command, advice = "crd-manager apply "+flags, " Helm does not upgrade a chart's crds folder."
-	}
-	if _, isLive := s.around.policies[s.Labels[v1alpha1.LabelPolicy]]; isLive {
-		command, advice = "crd-manager status "+s.Labels[v1alpha1.LabelPolicy], " Give its policy that source."
-	} else if marks.DistributionWriter(&s.ObjectMeta) != "" || marks.IsOfDistributionChart(&s.ObjectMeta) {
-		command, advice = "kubectl version", " The distribution provides it, so upgrade that."
-	} else if installer := marks.Installer(s.withLiveClaims()); installer != "" {
-		command, advice = "crd-manager plan "+flags+" --adopt Always", fmt.Sprintf(" Upgrade it through %s, or take it over.", installer)
-	}
-	return s.result(check, Warning, command, nil, "The CRD is behind %s, which %s.%s", what, prose.Few(changes), advice)
-}
-
-func missing(source *manifest.CRD, sourceFlags string) Result {
-	if release := source.Release.Name; release != "" {
-		return Result{
-			CRD: source.Name, Check: BehindRelease, Severity: Warning, Command: "crd-manager apply --helm-release " + release,
-			Message: "The chart of Helm release " + release + " has this CRD, and the cluster does not. Helm installs a chart's crds folder only once.",
-		}
-	}
-	return Result{
-		CRD: source.Name, Check: BehindSource, Severity: Warning, Command: "crd-manager apply " + sourceFlags,
-		Message: "The source has this CRD, and the cluster does not.",
-	}
 }

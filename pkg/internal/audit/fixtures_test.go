@@ -59,7 +59,12 @@ func runCases(t *testing.T, check audit.Check, cases []checkCase) {
 					Message: test.message, Command: test.command, Objects: test.objects,
 				})
 			}
-			assert.Equal(t, want, c.audit().Results)
+			results := c.audit().Results
+			for i := range results {
+				assert.Equal(t, check == audit.ConversionUnavailable, results[i].Cause != "")
+				results[i].Cause = ""
+			}
+			assert.Equal(t, want, results)
 		})
 	}
 }

@@ -40,7 +40,7 @@ func TestWhatCouldNotBeChecked(t *testing.T) {
 		crd:   widgets, reason: "no version is served", check: audit.InvalidObjects, blindSpot: true,
 	}, {
 		name: "nobody can list its objects, which is a result", setUp: failing("list widgets", errVanished),
-		crd: widgets, reason: "they cannot be listed; audit again once that is mended", check: audit.InvalidObjects,
+		crd: widgets, reason: "they cannot be listed; audit again once that is repaired", check: audit.InvalidObjects,
 	}, {
 		name: "a resource cannot be searched", setUp: failing("list configmaps", errForbidden),
 		reason: "these could not be listed: configmaps", check: audit.StaleOwnerReferences,

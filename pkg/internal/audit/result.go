@@ -29,12 +29,15 @@ const (
 	BehindSource           Check = "BehindSource"
 	DeprecatedVersionInUse Check = "DeprecatedVersionInUse"
 	Retired                Check = "Retired"
+	UnfinishedUpdate       Check = "UnfinishedUpdate"
+	NotInSource            Check = "NotInSource"
 )
 
 // worstFirst is also an order in which the commands work.
 var worstFirst = []Check{
 	UnreadableObjects, ConversionUnavailable, NotServed, Terminating, LeftoverFence, StrandedRelease, StaleManagedFields, InvalidObjects,
-	OldStoredVersions, StaleOwnerReferences, Unprotected, StaleClaim, BehindRelease, BehindSource, DeprecatedVersionInUse, Retired,
+	OldStoredVersions, StaleOwnerReferences, Unprotected, StaleClaim, UnfinishedUpdate, BehindRelease, BehindSource,
+	DeprecatedVersionInUse, Retired, NotInSource,
 }
 
 // objectChecks are those that need a CRD's objects. The first two need only try.
@@ -66,6 +69,8 @@ type Result struct {
 	// Command mends it. Where only a person can choose how, it is the first step.
 	Command string   `json:"command"`
 	Objects []string `json:"objects,omitempty"`
+	// Cause is the same in the results of one check that have one cause, such as a Service that is down.
+	Cause string `json:"cause,omitempty"`
 }
 
 // Unchecked is what could not be looked at.

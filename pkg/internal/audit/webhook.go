@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"k8s.io/client-go/util/cert"
+	"k8s.io/utils/ptr"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
@@ -28,7 +29,13 @@ func (s subject) conversion() []Result {
 		message = "The conversion webhook will fail when it is needed: " + flaw + "."
 	}
 	command, advice := s.toMendWebhook()
-	return s.result(ConversionUnavailable, errorIf(s.webhookFailure != ""), command, nil, "%s %s", message, advice)
+	results := s.result(ConversionUnavailable, errorIf(s.webhookFailure != ""), command, nil, "%s %s", message, advice)
+	if config := compat.ClientConfig(&s.Spec); config != nil && config.Service != nil {
+		results[0].Cause = "Service " + config.Service.Namespace + "/" + config.Service.Name
+	} else if config != nil {
+		results[0].Cause = ptr.Deref(config.URL, "")
+	}
+	return results
 }
 
 func (s subject) flawOfWebhook() string {

@@ -3,8 +3,6 @@ package diff
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -15,9 +13,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/marks"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
-	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
-	"github.com/crd-manager/crd-manager/pkg/internal/schema/validate"
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
@@ -26,6 +22,7 @@ type Change string
 
 // The changes, gravest first.
 const (
+	Invalid   Change = "Invalid"
 	Removed   Change = "Removed"
 	Tightened Change = "Tightened"
 	Moved     Change = "Moved"
@@ -35,10 +32,7 @@ const (
 	Unchanged Change = "Unchanged"
 )
 
-// The API server may quote a whole schema.
-const maxRefusal = 300
-
-var gravestFirst = []Change{Removed, Tightened, Moved, Expanded, Added, Reworded, Unchanged}
+var gravestFirst = []Change{Invalid, Removed, Tightened, Moved, Expanded, Added, Reworded, Unchanged}
 
 // Finding is something that a change removes or tightens.
 type Finding struct {
@@ -58,6 +52,10 @@ type Difference struct {
 	Helm *helm.Effect
 	// Orphans name the manifests of a CRD that is removed.
 	Orphans []string
+	// Invalid is why an API server would refuse the new CRD.
+	Invalid string
+	// Refused are the manifests that only the new CRD refuses, where no finding says so.
+	Refused []Refused
 
 	before, after *manifest.CRD
 	accepted      compat.Accepted
@@ -118,18 +116,20 @@ func trueFirst(a, b bool) int {
 
 // IsSafe means that nothing is removed or tightened, accepted or not.
 func (r *Result) IsSafe() bool {
-	return !slices.ContainsFunc(r.CRDs, func(d Difference) bool { return d.Change == Removed || d.Change == Tightened || d.Helm != nil })
+	return !slices.ContainsFunc(r.CRDs, func(d Difference) bool {
+		return d.Change == Removed || d.Change == Tightened || d.Helm != nil || d.Change == Invalid && len(d.Findings) > 0
+	})
 }
 
 // Reaches reports whether something that is not accepted is at least this grave. Once manifests have
-// been judged, only the harm to them counts.
+// been judged, only the harm to them counts. A CRD that is invalid always does.
 func (r *Result) Reaches(line compat.Severity) bool {
 	return slices.ContainsFunc(r.CRDs, func(d Difference) bool {
 		worst := d.Severity()
 		if r.Objects != nil {
 			worst = slices.MinFunc([]compat.Severity{d.worstHarm(), d.helmSeverity()}, compat.Severity.Compare)
 		}
-		return worst != "" && worst.Compare(line) <= 0
+		return d.Change == Invalid || worst != "" && worst.Compare(line) <= 0
 	})
 }
 
@@ -157,7 +157,7 @@ func (d *Difference) compare() {
 			return !d.accepted.Has(compat.Finding{Kind: compat.VersionRemoved, Subject: v.Name})
 		})
 		return
-	case d.before.SameDefinition(d.after):
+	case isSame(d.before, d.after):
 		d.Change = Unchanged
 		return
 	}
@@ -175,6 +175,16 @@ func (d *Difference) compare() {
 	default:
 		d.Change = Reworded
 	}
+}
+
+// isSame passes over what a cluster adds to a CRD: the marks of tools, a default conversion, and an injected CA.
+func isSame(a, b *manifest.CRD) bool {
+	if b.IsExported {
+		a, b = b, a
+	}
+	isInjected := a.IsExported && !b.IsExported
+	origin := compat.Conversion{WebhookFromSource: true, CAFromSource: true}
+	return a.SameDefinition(b) || isInjected && compat.Equal(a.Spec(), compat.DesiredSpec(a.Spec(), b.Spec(), origin))
 }
 
 func (d *Difference) comparePlacements() {
@@ -244,17 +254,4 @@ func (d *Difference) find(id string) *Finding {
 		return &d.Findings[i]
 	}
 	return nil
-}
-
-// Invalid tells of the new or changed CRDs whose schemas an API server would refuse.
-func (r *Result) Invalid(ctx context.Context) (warnings []string) {
-	for _, d := range r.CRDs {
-		if d.after == nil || d.Change == Unchanged {
-			continue
-		}
-		if err := validate.Spec(ctx, d.after.Spec()); err != nil {
-			warnings = append(warnings, fmt.Sprintf("an API server would refuse the new %s: %s", d.Name, prose.Clip(err.Error(), maxRefusal)))
-		}
-	}
-	return warnings
 }

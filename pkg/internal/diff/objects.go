@@ -49,12 +49,17 @@ func (r *Result) Judge(ctx context.Context, manifests []Manifest) error {
 	r.Objects = &Judged{}
 	for i := range r.CRDs {
 		d := &r.CRDs[i]
-		if d.before == nil {
-			continue
+		spec := cmp.Or(d.before, d.after).Spec()
+		own := byKind[schema.GroupKind{Group: spec.Group, Kind: spec.Names.Kind}]
+		if d.before != nil && d.Change != Invalid {
+			if err := d.judge(ctx, own, r.Objects); err != nil {
+				return fmt.Errorf("%s: %w", d.Name, err)
+			}
 		}
-		if err := d.judge(ctx, byKind[schema.GroupKind{Group: d.before.Spec().Group, Kind: d.before.Spec().Names.Kind}], r.Objects); err != nil {
-			return fmt.Errorf("%s: %w", d.Name, err)
+		if d.after != nil && d.Change != Invalid && d.Change != Unchanged {
+			d.findRefused(ctx, own)
 		}
+		r.Objects.Count, r.Objects.Harmed = r.Objects.Count+len(own), r.Objects.Harmed+len(d.Refused)
 	}
 	r.sort()
 	return nil
@@ -65,13 +70,13 @@ func (d *Difference) judge(ctx context.Context, manifests []Manifest, judged *Ju
 		for _, m := range manifests {
 			d.Orphans = append(d.Orphans, m.String())
 		}
-		if judged.Count += len(manifests); !d.Accepted {
+		if !d.Accepted {
 			judged.Harmed += len(manifests)
 		}
 		return nil
 	}
 	manifests = d.storable(manifests)
-	if judged.Count += len(manifests); len(manifests) == 0 || d.Change == Unchanged {
+	if len(manifests) == 0 || d.Change == Unchanged {
 		return nil
 	}
 	if i := slices.IndexFunc(d.Findings, Finding.needsNewCRD); i >= 0 {
@@ -135,24 +140,19 @@ func (d *Difference) findingOf(tally *harm.Tally) *Finding {
 	return d.find(tally.Finding.ID())
 }
 
-// storable returns the manifests that the old CRD serves, and notes those that one of the two does not.
+// storable returns the manifests that the old CRD serves, and notes those that neither does.
 func (d *Difference) storable(manifests []Manifest) (stored []Manifest) {
-	var unjudged, outdated []Manifest
+	var unjudged []Manifest
 	for _, m := range manifests {
-		version := m.GroupVersionKind().Version
-		if !slices.Contains(compat.ServedVersions(d.before.Spec()), version) {
+		switch version := m.GroupVersionKind().Version; {
+		case slices.Contains(compat.ServedVersions(d.before.Spec()), version):
+			stored = append(stored, m)
+		case !slices.Contains(compat.ServedVersions(d.after.Spec()), version):
 			unjudged = append(unjudged, m)
-			continue
 		}
-		if stored = append(stored, m); !slices.Contains(compat.ServedVersions(d.after.Spec()), version) {
-			outdated = append(outdated, m)
-		}
-	}
-	if len(outdated) > 0 {
-		d.Notes = append(d.Notes, "the new CRD does not serve the apiVersion of "+prose.Few(outdated)+"; change that before applying the file again")
 	}
 	if len(unjudged) > 0 {
-		d.Notes = append(d.Notes, "the old CRD does not serve the apiVersion of "+prose.Few(unjudged)+", so no such object is stored yet")
+		d.Notes = append(d.Notes, "neither CRD serves the apiVersion of "+prose.Few(unjudged))
 	}
 	return stored
 }
@@ -160,6 +160,9 @@ func (d *Difference) storable(manifests []Manifest) (stored []Manifest) {
 func (d Difference) worstHarm() (worst compat.Severity) {
 	if len(d.Orphans) > 0 && !d.Accepted {
 		return compat.Loss
+	}
+	if len(d.Refused) > 0 {
+		worst = compat.Breaking
 	}
 	for _, f := range d.Findings {
 		if f.Harm == nil {

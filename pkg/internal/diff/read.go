@@ -2,6 +2,7 @@ package diff
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -9,11 +10,11 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/source/manifest"
 )
 
-// MayHoldObjects reports whether a file names one of the old CRDs' groups. A repository's other files
+// MayHoldObjects reports whether a file names one of the CRDs' groups. A repository's other files
 // need not be Kubernetes objects, or even YAML.
 func (r *Result) MayHoldObjects(text []byte) bool {
 	return slices.ContainsFunc(r.CRDs, func(d Difference) bool {
-		return d.before != nil && bytes.Contains(text, []byte(d.before.Spec().Group+"/"))
+		return bytes.Contains(text, []byte(cmp.Or(d.before, d.after).Spec().Group+"/"))
 	})
 }
 

@@ -1,6 +1,7 @@
 package display
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -24,6 +25,10 @@ type Audit struct {
 
 // Render writes a summary, and then the worst results.
 func (a Audit) Render(p *Page) {
+	alike := map[string][]string{}
+	if !a.All {
+		a.Report, alike = foldCauses(*a.Report)
+	}
 	errors, warnings := a.Count(audit.Error), a.Count(audit.Warning)
 	verdict := fmt.Sprintf("%s, %s", prose.Count(errors, "error"), prose.Count(warnings, "warning"))
 	if len(a.Results) == 0 {
@@ -39,10 +44,14 @@ func (a Audit) Render(p *Page) {
 		p.line("")
 	}
 	for _, result := range shown {
+		crds := alike[causeOf(result)]
 		tint := map[audit.Severity]colour{audit.Error: red, audit.Warning: yellow}[result.Severity]
-		p.line("%s %s: %s", p.paint(tint, string(result.Severity)), p.paint(bold, string(result.Check)), result.CRD)
+		p.line("%s %s: %s", p.paint(tint, string(result.Severity)), p.paint(bold, string(result.Check)), prose.List([]string{result.CRD}, 1, len(crds)))
 		p.line("  %s", oneLine(result.Message))
 		p.line("    %s", result.Command)
+		if len(crds) > 1 {
+			p.line("  The same cause is behind %s; --all shows each.", prose.Few(crds[1:]))
+		}
 	}
 	if len(hidden) > 0 {
 		p.line("\nNot shown: %s. --all shows every result.", prose.List(hidden, len(hidden), len(hidden)))
@@ -51,6 +60,21 @@ func (a Audit) Render(p *Page) {
 	for _, note := range a.Notes {
 		p.line("\nNote: %s", note)
 	}
+}
+
+func causeOf(result audit.Result) string {
+	return fmt.Sprint(result.Severity, " ", result.Check, " ", cmp.Or(result.Cause, result.CRD+" "+result.Message))
+}
+
+// foldCauses keeps the first result of each cause, and returns the CRDs of each.
+func foldCauses(report audit.Report) (*audit.Report, map[string][]string) {
+	crds := map[string][]string{}
+	report.Results = slices.DeleteFunc(slices.Clone(report.Results), func(result audit.Result) bool {
+		cause := causeOf(result)
+		crds[cause] = append(crds[cause], result.CRD)
+		return len(crds[cause]) > 1
+	})
+	return &report, crds
 }
 
 // choose takes the checks in turn, so that many results of one do not hide another. Errors go first.

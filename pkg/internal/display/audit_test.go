@@ -76,3 +76,14 @@ func TestAuditNamesTheFirstCRDsThatItCouldNotCheck(t *testing.T) {
 	assert.Contains(t, text, lines("  the objects of crd-2: no rights", "  and 2 more"))
 	assert.Equal(t, "  the objects of crd-4: no rights", lastLine(render(display.Audit{Report: report, All: true})))
 }
+
+func TestOneCauseIsOneError(t *testing.T) {
+	report := &audit.Report{}
+	for _, crd := range numbered("kind%ds.example.com", 7) {
+		report.Results = append(report.Results, audit.Result{CRD: crd, Check: audit.ConversionUnavailable, Severity: audit.Error, Cause: "Service a/b"})
+	}
+	text := render(display.Audit{Report: report})
+	assert.Contains(t, text, "1 error,")
+	assert.Contains(t, text, "ConversionUnavailable: kind0s.example.com and 6 more")
+	assert.Contains(t, render(display.Audit{Report: report, All: true}), "7 errors,")
+}

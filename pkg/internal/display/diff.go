@@ -2,7 +2,6 @@ package display
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -45,6 +44,10 @@ type CRDDiff struct {
 	Helm *helm.Effect `json:"helm,omitempty"`
 	// Objects are the manifests of a CRD that is removed.
 	Objects []string `json:"objects,omitempty"`
+	// Invalid is why an API server would refuse the new CRD.
+	Invalid string `json:"invalid,omitempty"`
+	// Refused are the manifests that could not be applied under the new CRD.
+	Refused []diff.Refused `json:"refused,omitempty"`
 }
 
 // NewDiff words the differences between two sets of CRDs.
@@ -52,7 +55,7 @@ func NewDiff(result *diff.Result, ok bool) Diff {
 	d := Diff{Safe: result.IsSafe(), OK: ok, Objects: result.Objects}
 	for _, from := range result.CRDs {
 		crd := CRDDiff{Name: from.Name, Change: from.Change, Severity: from.Severity(), Additions: from.Additions, Notes: from.Notes, Objects: from.Orphans}
-		crd.Helm = from.Helm
+		crd.Helm, crd.Invalid, crd.Refused = from.Helm, from.Invalid, from.Refused
 		for _, f := range from.Findings {
 			finding := newFinding(f.Finding)
 			finding.Severity = f.Severity
@@ -92,10 +95,16 @@ func (d Diff) renderEach(p *Page) {
 			tint = red
 		}
 		p.line("%s: %s", p.paint(bold, crd.Name), p.paint(tint, string(crd.Change)))
+		if crd.Invalid != "" {
+			p.line("  %s an API server would refuse it: %s", p.paint(red, "!"), oneLine(crd.Invalid))
+		}
+		for _, refused := range crd.Refused {
+			p.line("  %s %s would be refused: %s", p.paint(red, "!"), refused.Object, refused.Reason)
+		}
 		for _, object := range crd.Objects {
 			p.line("  %s %s would be left without its CRD", p.paint(red, "!"), object)
 		}
-		p.findings(crd.Findings, math.MaxInt)
+		p.findings(crd.Findings)
 		p.additions(crd.Additions)
 		p.notes(crd.Notes)
 		p.line("")
@@ -147,6 +156,9 @@ func (d Diff) verdict() string {
 			text += fmt.Sprintf(", %d accepted", accepted)
 		}
 		text += "."
+	}
+	if invalid := d.count(diff.Invalid); invalid > 0 {
+		text = fmt.Sprintf("%d invalid. %s", invalid, text)
 	}
 	if d.Objects != nil {
 		text += fmt.Sprintf(" %d of %s would be harmed.", d.Objects.Harmed, prose.Count(d.Objects.Count, "manifest"))

@@ -16,7 +16,6 @@ import (
 // At a glance means this many lines of a kind for one CRD. -o json has all.
 const (
 	maxAdditions = 8
-	maxHarmless  = 12
 	maxPlaces    = 10
 	maxObjects   = 10
 	maxDetail    = 100
@@ -46,6 +45,8 @@ type Finding struct {
 	isLoss bool
 	// later says when the finding is applied, if that is not now.
 	later string
+	// isLeft means that the run has not applied it.
+	isLeft bool
 }
 
 func newFinding(from plan.Finding) Finding {
@@ -68,42 +69,43 @@ func (f Finding) note() string {
 	return "  (" + prose.Clip(oneLine(f.Detail), maxDetail) + ")"
 }
 
-// findings shows every finding that holds an update, and the first few of the rest.
-func (p *Page) findings(findings []Finding, harmlessLimit int) {
-	harmless := 0
+func (p *Page) findings(findings []Finding) {
+	var listed []string
 	for _, f := range findings {
 		switch {
 		case f.Count > 0:
-			accepted := ""
-			if f.isLoss {
-				accepted = "accepted; "
-			}
-			if f.later != "" {
-				accepted += f.later + "; "
-			}
-			p.line("  %s %s: %s%s%s", p.paint(red, "!"), p.paint(red, f.ID), accepted, f.Message, f.note())
-			p.places(f)
+			p.harm(f)
+			listed = p.places(f, listed)
 		case f.Backward:
 			p.line("  %s %s: held, as a step backward%s", p.paint(yellow, "<"), f.ID, f.note())
-		case harmless < harmlessLimit || p.all:
-			harmless++
-			verdict := ""
-			switch {
-			case f.later != "":
-				verdict = ": " + f.later
-			case f.Accepted:
-				verdict = ": accepted"
-			case f.Severity != "":
-				verdict = ": " + strings.ToLower(severityTitles[f.Severity])
-			}
-			p.line("  %s %s%s%s", p.paint(yellow, "-"), f.ID, verdict, f.note())
 		default:
-			harmless++
+			p.line("  %s %s%s%s", p.paint(yellow, "-"), f.ID, f.outcome(), f.note())
 		}
 	}
-	if harmless > harmlessLimit && !p.all {
-		p.line("  - and %d more", harmless-harmlessLimit)
+}
+
+// outcome is what follows the id of a finding that harms no object.
+func (f Finding) outcome() string {
+	switch {
+	case f.later != "":
+		return ": " + f.later
+	case f.Accepted:
+		return ": accepted"
+	case f.Severity != "":
+		return ": " + strings.ToLower(severityTitles[f.Severity])
 	}
+	return ""
+}
+
+func (p *Page) harm(f Finding) {
+	prefix := ""
+	if f.isLoss {
+		prefix = "accepted; "
+	}
+	if f.later != "" {
+		prefix += f.later + "; "
+	}
+	p.line("  %s %s: %s%s%s", p.paint(red, "!"), p.paint(red, f.ID), prefix, f.Message, f.note())
 }
 
 func firstFew[T any](p *Page, items []T, limit int) []T {
@@ -117,7 +119,8 @@ var effects = map[harm.Effect]string{
 	harm.LosesValue: "lost", harm.ChangesValue: "may change", harm.BecomesInvalid: "invalid", harm.CannotBeRewritten: "refuses a rewrite",
 }
 
-func (p *Page) places(f Finding) {
+// places does not repeat the objects that were listed last. It returns those.
+func (p *Page) places(f Finding, listed []string) []string {
 	all := slices.Concat(f.Places, f.AcceptedPlaces)
 	if len(all) == 0 { // a status names objects alone
 		p.objects(&harm.Place{Objects: f.Objects, Count: f.Count})
@@ -131,12 +134,18 @@ func (p *Page) places(f Finding) {
 		if len(place.Managers) > 0 {
 			line += "; set by " + prose.List(firstFew(p, place.Managers, 3), len(place.Managers), len(place.Managers))
 		}
+		if slices.Equal(place.Objects, listed) && len(listed) > 1 && len(place.Values) == 0 {
+			p.line("    %s; the same objects", line)
+			continue
+		}
 		p.line("    %s", line)
 		p.objects(place)
+		listed = place.Objects
 	}
 	if more := len(all) - len(shown); more > 0 {
 		p.line("    and %s; --all shows them", prose.Count(more, "more path"))
 	}
+	return listed
 }
 
 func (p *Page) objects(place *harm.Place) {

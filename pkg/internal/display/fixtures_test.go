@@ -95,6 +95,8 @@ func applied(crds ...oneshot.CRD) *oneshot.Report {
 	return &oneshot.Report{Origin: plan.FromFlags, CRDs: crds}
 }
 
-func brief(report *oneshot.Report) string { return render(display.NewRun(report, false)) }
+func brief(report *oneshot.Report) string { return render(display.NewRun(report, display.View{})) }
 
-func inFull(report *oneshot.Report) string { return render(display.NewRun(report, true)) }
+func inFull(report *oneshot.Report) string {
+	return render(display.NewRun(report, display.View{All: true}))
+}

@@ -38,7 +38,7 @@ func (i item) words(quote func(string) string) string {
 
 // fold returns the diff in at most so many lines, titles included. The graver a section, the more it gets.
 func (d Diff) fold(lines int) []section {
-	all := []section{{"Harmed manifests", d.harmed()}}
+	all := []section{{"Invalid CRDs", d.invalid()}, {"Harmed manifests", d.harmed()}}
 	for _, severity := range compat.Severities {
 		all = append(all, section{severityTitles[severity], d.folded(severity)})
 	}
@@ -72,8 +72,20 @@ func leftOut(items []item) item {
 	return item{format: strings.TrimSuffix(fmt.Sprintf("and %d more: %s", total, strings.Join(kinds, ", ")), ": ")}
 }
 
+func (d Diff) invalid() (items []item) {
+	for _, crd := range d.CRDs {
+		if crd.Invalid != "" {
+			items = append(items, item{format: "%s: %s", names: []string{crd.Name, crd.Invalid}})
+		}
+	}
+	return items
+}
+
 func (d Diff) harmed() (items []item) {
 	for _, crd := range d.CRDs {
+		for _, refused := range crd.Refused {
+			items = append(items, item{format: "%s would be refused: %s", names: []string{refused.Object, refused.Reason}})
+		}
 		for _, object := range crd.Objects {
 			items = append(items, item{format: "%s would be left without %s", names: []string{object, crd.Name}})
 		}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 )
 
@@ -12,6 +13,7 @@ import (
 const (
 	markdownLines = 60
 	maxCodeSpan   = 300
+	maxBlock      = 50_000
 )
 
 // Markdown is the diff as a pull request's comment.
@@ -33,6 +35,38 @@ func (d Diff) Markdown() string {
 		for _, item := range section.items {
 			fmt.Fprintf(&text, "- %s\n", item.words(codeSpan))
 		}
+	}
+	return text.String()
+}
+
+// Markdown is the run as a pull request's comment. What needs a person stands in a block, so that it can be pasted.
+func (r Run) Markdown() string {
+	outcome, rest := "failed", &Page{}
+	if r.OK {
+		outcome = "passed"
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "### CRD plan: %s\n\n%s\n", outcome, r.summary(rest))
+	rows, more := r.rows()
+	if len(rows) > 0 {
+		text.WriteString("\n| CRD | State | Change |\n|---|---|---|\n")
+	}
+	for _, crd := range rows {
+		change := crd.change()
+		if crd.State == v1alpha1.StateForeign { // it names the owner, which is anybody's text
+			change = strings.ReplaceAll(codeSpan(oneLine(change)), "|", `\|`)
+		}
+		fmt.Fprintf(&text, "| %s | %s | %s |\n", codeSpan(crd.Name), crd.describeState(), change)
+	}
+	if more > 0 {
+		fmt.Fprintf(&text, "| and %d more | | |\n", more)
+	}
+	if r.renderRest(rest); rest.Len() > 0 {
+		block, fence := strings.TrimSpace(prose.Clip(rest.String(), maxBlock)), "```"
+		for strings.Contains(block, fence) {
+			fence += "`"
+		}
+		fmt.Fprintf(&text, "\n%stext\n%s\n%s\n", fence, block, fence)
 	}
 	return text.String()
 }

@@ -63,3 +63,32 @@ func stateColour(state v1alpha1.State, inTrouble bool) colour {
 
 // oneLine folds text that a schema's author wrote, such as a CEL rule.
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// paragraph leaves one empty line, unless the page is empty.
+func (p *Page) paragraph() {
+	if p.Len() > 0 && !strings.HasSuffix(p.String(), "\n\n") {
+		p.line("")
+	}
+}
+
+type cell struct {
+	text   string
+	colour colour
+}
+
+// table aligns by the text alone, which a tabwriter cannot do once cells have colours.
+func (p *Page) table(rows [][]cell) {
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], len(cell.text))
+		}
+	}
+	for _, row := range rows {
+		line := ""
+		for i, cell := range row {
+			line += p.paint(cell.colour, cell.text) + strings.Repeat(" ", widths[i]-len(cell.text)+3)
+		}
+		p.line("%s", strings.TrimRight(line, " "))
+	}
+}

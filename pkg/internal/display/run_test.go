@@ -20,20 +20,56 @@ func TestLastLineOfARun(t *testing.T) {
 	required.Mode = v1alpha1.ModeRequire
 	ownerGone := required
 	ownerGone.Degraded = true
+	created, keeping, untried := current(widgets), current(gadgets), current(widgets)
+	created.Steps, keeping.Steps = []plan.Action{plan.Create}, []plan.Action{plan.Expand}
+	keeping.Kept, untried.WebhookUntried = []v1alpha1.Kept{{ID: "FieldRemoved:spec.colour"}}, true
 	for want, report := range map[string]*oneshot.Report{
-		"2 CRDs, 2 unchanged. All in order.":                         applied(current(widgets), current(gadgets)),
-		"1 CRD, 0 unchanged. All in order.":                          applied(required),
-		"1 CRD, 0 unchanged. 1 in need of attention.":                applied(ownerGone),
-		"2 CRDs, 1 unchanged. 1 in need of attention.":               applied(blocked(widgets), current(gadgets)),
-		"1 CRD, 0 unchanged. 1 ahead of the source.":                 applied(inState(widgets, v1alpha1.StateAhead)),
-		"0 CRDs, 0 unchanged; 1 other object skipped. All in order.": {Skipped: 1},
-		"0 CRDs, 0 unchanged. All in order. Nothing was written.":    {DryRun: true},
-		"0 CRDs, 0 unchanged. 2 in need of attention.":               {Unmatched: []string{"*.org", "*.net"}},
+		"2 CRDs: 2 unchanged. All in order.":            applied(current(widgets), current(gadgets)),
+		"1 CRD: 1 unchanged. All in order.":             applied(required),
+		"1 CRD: 1 unchanged. 1 in need of attention.":   applied(ownerGone),
+		"2 CRDs: 2 unchanged. 1 held.":                  applied(blocked(widgets), current(gadgets)),
+		"1 CRD: 1 unchanged. 1 ahead of the source.":    applied(inState(widgets, v1alpha1.StateAhead)),
+		"1 CRD: 1 unchanged. 1 not checked.":            applied(untried),
+		"0 CRDs; 1 other object skipped. All in order.": {Skipped: 1},
+		"0 CRDs. 2 in need of attention.":               {Unmatched: []string{"*.org", "*.net"}},
 
-		"1 CRD, 0 unchanged. 1 behind the source. 1 left to another owner, with no object checked.": applied(behind),
+		"1 CRD: 1 to create. All in order. Nothing was written.":                   {DryRun: true, CRDs: []oneshot.CRD{created}},
+		"2 CRDs: 1 created, 1 updated, 1 with parts kept for later. All in order.": applied(created, keeping),
+		"1 CRD: 1 unchanged. 1 behind the source, 1 not checked.":                  applied(behind),
 	} {
 		assert.Equal(t, want, lastLine(brief(report)))
 	}
+}
+
+func TestAHeldCRDNamesItsObjectsOnceInFifteenLines(t *testing.T) {
+	for _, count := range []int{1, 4, 30} {
+		var findings []plan.Finding
+		for _, path := range numbered("spec.item-%d", count) {
+			findings = append(findings, removal(path, "default/a", "default/b"))
+		}
+		text := brief(applied(blocked(widgets, findings...)))
+		assert.Equal(t, 1, strings.Count(text, "default/a"), text)
+		assert.LessOrEqual(t, strings.Count(text, "\n")-strings.Count(brief(applied(current(widgets))), "\n"), 20, text)
+		assert.Equal(t, count <= 4, strings.Contains(text, "--accept"), "nobody is to accept what was not shown")
+		assert.Equal(t, count, strings.Count(inFull(applied(blocked(widgets, findings...))), "--accept"))
+	}
+}
+
+func TestARunAsMarkdown(t *testing.T) {
+	foreign := inState(gadgets, v1alpha1.StateForeign)
+	foreign.Owner, foreign.Message = "a|b @c", "``` is text"
+	text := display.NewRun(applied(blocked(widgets, removal("spec.colour", "default/a")), foreign), display.View{}).Markdown()
+	assert.Contains(t, text, "### CRD plan: failed\n")
+	assert.Contains(t, text, "| `widgets.example.com` | Blocked | 1 held |\n")
+	assert.Contains(t, text, "`left to a\\|b @c`")
+	assert.Contains(t, text, "\n````text\nwidgets.example.com\n  ! FieldRemoved:spec.colour")
+}
+
+func TestNamedCRDsAreShownInDetail(t *testing.T) {
+	changed := current(widgets)
+	changed.Additions = []string{"adds spec.shape"}
+	text := render(display.NewRun(applied(changed, blocked(gadgets)), display.View{Only: []string{"wid*"}}))
+	assert.Equal(t, lines(widgets+": Current", "  + adds spec.shape", "", "2 CRDs: 2 unchanged. 1 held."), text)
 }
 
 func TestAHeldReleaseTellsWhatComesLater(t *testing.T) {
@@ -47,7 +83,7 @@ func TestAHeldReleaseTellsWhatComesLater(t *testing.T) {
 	held := blocked(widgets, removal("spec.colour", "default/a"), storage, done)
 	held.Findings = held.Changes[:2]
 
-	text := brief(applied(waiting, held))
+	text := inFull(applied(waiting, held))
 
 	ofHeld, ofWaiting, _ := strings.Cut(text, gadgets)
 	assert.Contains(t, ofHeld, "FieldRemoved:spec.colour: removes")
@@ -55,7 +91,7 @@ func TestAHeldReleaseTellsWhatComesLater(t *testing.T) {
 	assert.Contains(t, ofHeld, "RequiredAdded:spec.size\n")
 	assert.Contains(t, ofWaiting, "StorageChanged:v2: later, when every CRD of the release can be made ready\n")
 	assert.Contains(t, ofWaiting, "VersionRemoved:v1: later, when nothing in the release is held\n")
-	assert.Equal(t, "2 CRDs, 0 unchanged. 1 in need of attention. 1 waiting for the rest of the release.", lastLine(text))
+	assert.Equal(t, "2 CRDs: 2 unchanged. 1 held, 1 waiting for the rest of the release.", lastLine(text))
 }
 
 func TestGravestCRDsComeFirst(t *testing.T) {
@@ -65,11 +101,11 @@ func TestGravestCRDsComeFirst(t *testing.T) {
 	ahead := inState("ahead", v1alpha1.StateAhead)
 	report := applied(current("unchanged"), noted, contracted, ahead, blocked("blocked"))
 	var order []string
-	for _, crd := range display.NewRun(report, false).CRDs {
+	for _, crd := range display.NewRun(report, display.View{}).CRDs {
 		order = append(order, crd.Name)
 	}
 	assert.Equal(t, []string{"blocked", "ahead", "contracted", "noted", "unchanged"}, order)
-	assert.NotContains(t, brief(report), "unchanged:")
+	assert.NotContains(t, brief(report), "\nunchanged")
 }
 
 // These look for the facts alone, so that the layout is free to change.
@@ -85,7 +121,7 @@ func TestWhatARunNames(t *testing.T) {
 	}}
 	report := applied(crd, published)
 	report.Unmatched, report.Notes = []string{"*.org"}, []v1alpha1.Note{{Message: "A CRD has left."}}
-	text := brief(report)
+	text := inFull(report)
 	for _, fact := range []string{
 		"FieldRemoved:spec.colour", "default/a", "flux", `"red\n"`, "FieldRemoved:spec.shape", "default/b",
 		"the version goes from 1.0 to 2.0", "spec.new", "saved.yaml",

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -111,9 +110,11 @@ func (s PolicyStatus) render(p *Page) {
 }
 
 func (s PolicyStatus) renderCRDs(p *Page) {
-	table := tabwriter.NewWriter(p, 0, 0, 3, ' ', 0)
-	_, _ = fmt.Fprintln(table, "CRD\tSTATE\tREADY\tVERSIONS\tPROTECTION\tOWNER")
-	var notes []string
+	rows := [][]cell{nil}
+	for _, title := range []string{"CRD", "STATE", "READY", "REASON", "VERSIONS", "PROTECTION", "OWNER"} {
+		rows[0] = append(rows[0], cell{text: title})
+	}
+	var notes remarks
 	for _, crd := range s.Status.Entries() {
 		state, ready := string(crd.State), "no"
 		if crd.Ready {
@@ -129,17 +130,18 @@ func (s PolicyStatus) renderCRDs(p *Page) {
 		if crd.Optional {
 			ready += " (optional)"
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", crd.Name, state, ready, cmp.Or(strings.Join(crd.Versions, ","), "any"), protection, cmp.Or(crd.Owner, "-"))
-		name := p.paint(stateColour(crd.State, crd.Degraded || !crd.Ready), crd.Name)
+		rows = append(rows, []cell{
+			{text: crd.Name}, {state, stateColour(crd.State, crd.Degraded || !crd.Ready)}, {text: ready}, {text: cmp.Or(crd.Reason, "-")},
+			{text: cmp.Or(strings.Join(crd.Versions, ","), "any")}, {text: protection}, {text: cmp.Or(crd.Owner, "-")},
+		})
 		if crd.Message != "" {
-			notes = append(notes, name+": "+crd.Message)
+			notes.add(crd.Name, crd.Message)
 		}
 		if crd.RecreatedAt != nil {
-			notes = append(notes, fmt.Sprintf("%s: Recreated %s ago; the objects from before are gone.", name, duration.HumanDuration(time.Since(crd.RecreatedAt.Time))))
+			age := duration.HumanDuration(time.Since(crd.RecreatedAt.Time))
+			notes.add(crd.Name, "Recreated "+age+" ago; the objects from before are gone.")
 		}
 	}
-	_ = table.Flush() // into memory
-	if len(notes) > 0 {
-		p.line("\n%s", strings.Join(notes, "\n"))
-	}
+	p.table(rows)
+	notes.render(p, len(notes))
 }

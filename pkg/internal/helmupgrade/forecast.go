@@ -223,3 +223,27 @@ func liveCRDs(ctx context.Context, clients *kube.Clients, upgrade helm.Upgrade) 
 	}
 	return live, nil
 }
+
+// WithLastValues gives a named release's last values to options that have none, as "helm upgrade" does.
+// A release that cannot be read leaves them as they are, and Foresee tells of that.
+func WithLastValues(ctx context.Context, reader *helm.Reader, options chart.Options) (chart.Options, error) {
+	if options.Release == "" || len(options.Values) > 0 {
+		return options, nil
+	}
+	releases, _, err := reader.Visible(ctx, options.Namespace)
+	releases = slices.DeleteFunc(slices.Clone(releases), func(release helm.Release) bool {
+		return release.IsUninstalled() || !(Chart{Options: options}).isFor(release.ObjectName)
+	})
+	if err != nil || len(releases) != 1 {
+		return options, err
+	}
+	stored, err := reader.Read(ctx, releases[0].Current)
+	switch {
+	case helm.IsUnusable(err):
+		return options, nil
+	case err != nil:
+		return options, err
+	}
+	options.Namespace, options.Values, options.HasSecretValues = stored.Namespace, stored.Values(), len(stored.Values()) > 0
+	return options, nil
+}

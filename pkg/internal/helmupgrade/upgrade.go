@@ -132,22 +132,10 @@ func (u *upgrade) check(ctx context.Context) error {
 	}
 	if u.isDryRun() {
 		for _, name := range u.atRisk() {
-			u.Tell("%s would be protected, so that Helm does not delete it.", name)
+			u.Tell("%s would be protected, so that Helm does not delete it%s.", name, u.whenAtRisk(name))
 		}
 	}
 	return nil
-}
-
-// atRisk are the CRDs that leave the templates, and those that enter them: a rollback would delete these.
-func (u *upgrade) atRisk() (names []string) {
-	for name, live := range u.Live {
-		isTemplated := slices.ContainsFunc(u.templated, func(crd *manifest.CRD) bool { return crd.Name == name })
-		if isTemplated != u.Templated.Has(name) && !marks.IsKeptByHelm(&live.ObjectMeta) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
 }
 
 // prepare makes the writes that come before Helm.
@@ -155,11 +143,14 @@ func (u *upgrade) prepare(ctx context.Context) (*oneshot.Report, error) {
 	if err := u.saveAhead(ctx); err != nil {
 		return nil, err
 	}
+	if err := u.returnToHelm(ctx); err != nil {
+		return nil, err
+	}
 	for _, name := range u.atRisk() {
 		if _, err := oneshot.Protect(ctx, u.clients, name, v1alpha1.ProtectPrune); err != nil {
 			return nil, err
 		}
-		u.Tell("%s is protected, so that Helm does not delete it.", name)
+		u.Tell("%s is protected, so that Helm does not delete it%s.", name, u.whenAtRisk(name))
 	}
 	options := u.Engine
 	options.Hold = plan.HoldOfHelm(u.Release.String())

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -51,6 +52,9 @@ func Config(kubeconfig, context string) (*rest.Config, error) {
 // LoadConfig is Config for a loader of any settings.
 func LoadConfig(loader clientcmd.ClientConfig) (*rest.Config, error) {
 	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) && os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+		return nil, errors.New("this pod has no service account token: set automountServiceAccountToken: true in its spec")
+	}
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod")
 	}

@@ -30,6 +30,9 @@ type Inspector struct {
 	roundTrips []string
 	// judge is made for the first object. Its compiled schemas are large, and many kinds have no objects.
 	judge *harm.Judge
+	// live and desired stand for the change's specs while the inspector follows objects.
+	live, desired *compat.Compressed
+	hasSlot       bool
 	// resourceVersion is the moment from which a change to an object may be unknown to the last scan.
 	resourceVersion string
 }
@@ -67,12 +70,6 @@ func (i *Inspector) Scan(ctx context.Context, visit func(object *unstructured.Un
 	return cmp.Or(err, failure)
 }
 
-// Follow tells of the objects that change after the last scan. See Kind.Follow.
-func (i *Inspector) Follow(ctx context.Context, changed Changed) error {
-	defer func() { i.judge = nil }()
-	return i.kind.Follow(ctx, i.Versions, i.resourceVersion, changed)
-}
-
 // Harms returns all that the change would do to an object. Behind a webhook that takes dry runs of it.
 func (i *Inspector) Harms(ctx context.Context, views harm.Views) ([]harm.Harm, error) {
 	harms, err := i.SchemaHarms(ctx, views)
@@ -95,7 +92,11 @@ func (i *Inspector) Harms(ctx context.Context, views harm.Views) ([]harm.Harm, e
 // SchemaHarms returns those that the schemas alone tell. It makes no request.
 func (i *Inspector) SchemaHarms(ctx context.Context, views harm.Views) ([]harm.Harm, error) {
 	if i.judge == nil {
-		judge, err := harm.NewJudge(i.change)
+		change := i.change
+		if i.live != nil {
+			change.Live, change.Desired = i.live.Spec(), i.desired.Spec()
+		}
+		judge, err := harm.NewJudge(change)
 		if err != nil {
 			return nil, SchemaError{err}
 		}

@@ -27,6 +27,12 @@ func (k *Kind) listOne(ctx context.Context) (*unstructured.UnstructuredList, err
 	return k.at(k.readableVersion()).List(ctx, metav1.ListOptions{Limit: 1})
 }
 
+// IsEmpty reports whether the kind has no object.
+func (k *Kind) IsEmpty(ctx context.Context) (bool, error) {
+	list, err := k.listOne(ctx)
+	return err == nil && len(list.Items) == 0, err
+}
+
 // ProbeConversion fails if the conversion webhook does, for any served version.
 func (k *Kind) ProbeConversion(ctx context.Context) error {
 	_, err := k.Unconvertible(ctx, func(string) bool { return false })

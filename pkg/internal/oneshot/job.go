@@ -79,6 +79,7 @@ func (j *jobRun) run(ctx context.Context, distribution v1alpha1.Distribution, re
 	releases.Set(all)
 	for i, desired := range all {
 		delete(labelled, desired.Name)
+		desired.WrittenByHelm = j.options.ForHelm
 		cached := cmp.Or(inCluster[desired.Name], reconcile.Metadata{ResourceVersion: resourceVersion})
 		request := reconcile.Request{Desired: desired, Memory: reconcile.NewMemory(entries[desired.Name]), Cache: listed(cached), Policy: j}
 		running.Go(func() { results[i] = j.scheduler.Finish(ctx, request, &releases) })

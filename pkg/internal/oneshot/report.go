@@ -103,6 +103,9 @@ func (r *Report) addCRD(policy string, crd CRD) {
 	if r.Strict && (crd.Degraded || crd.Behind || crd.State != v1alpha1.StateCurrent && crd.Mode != v1alpha1.ModeRequire) {
 		crd.OK = false
 	}
+	if crd.Unserved && !crd.Optional || r.Strict && r.DryRun && crd.IsUnchecked() {
+		crd.OK = false
+	}
 	r.CRDs = append(r.CRDs, crd)
 }
 

@@ -3,6 +3,11 @@ package oneshot
 import (
 	"context"
 	"fmt"
+	"path"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -20,24 +25,79 @@ type PolicyState struct {
 	LeaseErr error
 }
 
-// Status returns the named policy, or all if name is empty, and whether there is one and each is Ready.
-func Status(ctx context.Context, clients *kube.Clients, name string) (states []PolicyState, ready bool, err error) {
-	var policies []v1alpha1.CRDPolicy
-	if name == "" {
-		policies, err = allPolicies(ctx, clients)
-	} else if policy, getErr := getPolicy(ctx, clients, name); getErr == nil {
-		policies = append(policies, *policy)
-	} else {
-		err = getErr
+// StatusFilter picks what Status returns.
+type StatusFilter struct {
+	// Names are those of policies, or else names or globs of CRDs. None means all.
+	Names []string
+	// Problems leaves out the CRDs that are ready, and as their source has them.
+	Problems bool
+}
+
+// Status returns the policies that the filter picks, and whether there is one and all that is asked about is ready.
+func Status(ctx context.Context, clients *kube.Clients, filter StatusFilter) (states []PolicyState, ready bool, err error) {
+	policies, err := policiesFor(ctx, clients, filter.Names)
+	if err != nil {
+		return nil, false, err
 	}
-	ready = len(policies) > 0
+	ready, unused := len(policies) > 0, sets.New(filter.Names...)
 	for _, policy := range policies {
-		state := PolicyState{CRDPolicy: policy}
-		state.Ready = policy.Status.ObservedGeneration == policy.Generation && meta.IsStatusConditionTrue(policy.Status.Conditions, v1alpha1.ConditionReady)
+		state, isCurrent := PolicyState{CRDPolicy: policy}, policy.Status.ObservedGeneration == policy.Generation
+		state.Ready = isCurrent && meta.IsStatusConditionTrue(policy.Status.Conditions, v1alpha1.ConditionReady)
+		isWhole, entries := len(filter.Names) == 0 || slices.Contains(filter.Names, policy.Name), policy.Status.Entries()
+		unused.Delete(policy.Name)
+		named := slices.DeleteFunc(slices.Clone(entries), func(entry v1alpha1.CRDStatus) bool {
+			matching := matching(filter.Names, entry.Name)
+			unused.Delete(matching...)
+			return len(matching) == 0
+		})
+		switch {
+		case isWhole:
+			ready = ready && state.Ready
+		case len(named) == 0:
+			continue
+		default:
+			entries = named
+			ready = ready && isCurrent && !slices.ContainsFunc(named, func(entry v1alpha1.CRDStatus) bool { return !entry.Ready })
+		}
+		if filter.Problems {
+			entries = slices.DeleteFunc(entries, func(entry v1alpha1.CRDStatus) bool { return !hasProblem(entry) })
+		}
+		if filter.Problems || !isWhole {
+			state.Status.CRDs = entries
+		}
 		state.Lease, state.LeaseErr = clients.ReadLease(ctx, policy.Status.ServedBy)
-		states, ready = append(states, state), ready && state.Ready
+		states = append(states, state)
 	}
-	return states, ready, err
+	if unused.Len() > 0 {
+		return nil, false, fmt.Errorf(`there is no policy %q, and none has such a CRD; "crd-manager status" lists them`, sets.List(unused)[0])
+	}
+	return states, ready, nil
+}
+
+func matching(patterns []string, name string) []string {
+	return slices.DeleteFunc(slices.Clone(patterns), func(pattern string) bool {
+		matches, _ := path.Match(pattern, name) // one that is malformed is reported as unused
+		return !matches
+	})
+}
+
+func hasProblem(entry v1alpha1.CRDStatus) bool {
+	isAsAsked := entry.State == v1alpha1.StateCurrent || entry.State == v1alpha1.StateForeign && !entry.Behind
+	return entry.Degraded || !entry.Ready || !isAsAsked || entry.RecreatedAt != nil
+}
+
+// policiesFor needs no right to list policies, if one is named.
+func policiesFor(ctx context.Context, clients *kube.Clients, names []string) ([]v1alpha1.CRDPolicy, error) {
+	if len(names) == 1 && len(validation.IsDNS1123Subdomain(names[0])) == 0 {
+		policy, err := clients.Policies.Get(ctx, names[0], metav1.GetOptions{})
+		if err == nil {
+			return []v1alpha1.CRDPolicy{*policy}, nil
+		}
+		if !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+	}
+	return allPolicies(ctx, clients)
 }
 
 func getPolicy(ctx context.Context, clients *kube.Clients, name string) (*v1alpha1.CRDPolicy, error) {

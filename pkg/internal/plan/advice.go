@@ -80,6 +80,18 @@ func (desired Desired) toRollBack() string {
 	return desired.toSet("rollback: true")
 }
 
+// ToKeepVersion is the step for a version that goes, and that clients still use.
+func (desired Desired) ToKeepVersion(version string) string {
+	const move = "Move those clients to a newer version"
+	switch desired.Origin {
+	case FromFlags:
+		return move + "; --remove-after never keeps this one served"
+	case FromGo:
+		return move
+	}
+	return move + ", or to keep this one served, " + desired.toSet("versions: ["+version+"]")
+}
+
 func (desired Desired) toSet(setting string) string {
 	return "set " + setting + " in " + desired.Origin.Place()
 }

@@ -45,13 +45,13 @@ func (observed Observation) describeStaleClaim() string {
 func (u update) takeoverNotes() []string {
 	release := marks.HelmRelease(&u.observed.Live.ObjectMeta)
 	switch {
-	case release == "" || u.crd.Adopt != v1alpha1.AdoptAlways:
+	case release == "" || u.crd.Adopt != v1alpha1.AdoptAlways || u.crd.WrittenByHelm:
 		return nil
 	case u.observed.StaleClaim != "":
 		return []string{"it is adopted: it " + u.observed.describeStaleClaim()}
 	}
-	return []string{"it is taken from " + release + ". Switch it off in that chart's values: until then, Helm 3 overwrites it " +
-		"at the next upgrade, and Helm 4 fails on the conflict. An upgrade that drops it leaves it in place"}
+	return []string{"adopting it takes it from " + release + ". Only once it is taken, switch it off in that chart's values: until then, " +
+		"Helm 3 overwrites it at the next upgrade, and Helm 4 fails on the conflict. An upgrade that drops it then leaves it in place"}
 }
 
 // findHelmUsers comes ahead of removing a version. Helm cannot upgrade a release whose stored manifest names one that is gone.

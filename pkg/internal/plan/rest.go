@@ -120,7 +120,7 @@ func (u update) working(message string) Status {
 	if fenced := compat.Fenced(&u.observed.Live.Spec); len(fenced) > 0 {
 		message += fmt.Sprintf(" Meanwhile a fence refuses new values at %s.", prose.Few(fenced))
 	}
-	status := u.status.with(v1alpha1.StateBlocked, v1alpha1.ReasonInspecting, message)
+	status := u.status.with(v1alpha1.StatePending, v1alpha1.ReasonInspecting, message)
 	status.InProgress, status.Unusable = true, u.hasDisruption
 	return status
 }

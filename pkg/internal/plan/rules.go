@@ -57,6 +57,8 @@ type Desired struct {
 	Hold Hold
 	// LeftTo is the Helm release that is to create the CRD, if that is missing.
 	LeftTo string
+	// WrittenByHelm means that the update is only judged, ahead of Helm's own write.
+	WrittenByHelm bool
 	// GroupShortNames are those that the sources give to the CRDs of its API group.
 	GroupShortNames []string
 	// Shared marks the CRDPolicy CRD, which all managers expand and none owns.

@@ -138,7 +138,8 @@ func withReadiness(desired Desired, observed Observation, d Decision, served []s
 
 	unmet := unmetNeeds(desired, live, out)
 	isServed := !Awaited(desired, live, served)
-	out.Ready = isServed && len(unmet) == 0 && out.State != v1alpha1.StatePending && !out.Unusable && !out.mayBeUnusable
+	isBeingWritten := out.State == v1alpha1.StatePending && !out.InProgress
+	out.Ready = isServed && len(unmet) == 0 && !isBeingWritten && !out.Unusable && !out.mayBeUnusable
 	switch reason, why := WhyNotServed(live); {
 	case reason != "" && (!isServed || out.Owned && reason == v1alpha1.ReasonNameConflict):
 		state := v1alpha1.StateRejected

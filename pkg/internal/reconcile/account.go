@@ -18,6 +18,10 @@ type Account struct {
 	Unread bool
 	// Unchecked are versions at which a dry run could not read objects, as they are not served yet.
 	Unchecked []string
+	// WebhookUntried means that a dry run could not send objects through the conversion webhook that the update leaves.
+	WebhookUntried bool
+	// Unserved means that the API server does not serve the CRD, and a dry run cannot tell whether its write would change that.
+	Unserved bool
 }
 
 // describe keeps an account of the whole update, since what is left of it shrinks with each step.
@@ -55,4 +59,9 @@ func (a *Account) note(note string) {
 	if !slices.Contains(a.Notes, note) {
 		a.Notes = append(a.Notes, note)
 	}
+}
+
+// IsUnchecked reports whether a real run could find trouble that this one could not see.
+func (a *Account) IsUnchecked() bool {
+	return a.Unread || len(a.Unchecked) > 0 || a.WebhookUntried || a.Unserved
 }

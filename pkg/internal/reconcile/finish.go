@@ -35,6 +35,9 @@ func (r *run) finish(ctx context.Context, decision plan.Decision, err error) {
 	result.Status, result.metadata = plan.Assess(r.Desired, r.observed, decision, served), r.Memory.last
 	result.Err = cmp.Or(result.Err, servedErr)
 	result.Unknown = result.Err != nil && (servedErr != nil || !wasObserved)
+	if r.DryRun && r.stored != nil && r.observed.Live != r.stored {
+		r.noteUntried(ctx)
+	}
 	r.planRequeue(err)
 }
 

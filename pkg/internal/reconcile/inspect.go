@@ -74,7 +74,6 @@ func (r *run) scan(ctx context.Context, decision plan.Decision, losses *losses) 
 		if v.inspector, err = kind.Inspector(ctx, &r.stored.Spec, inspection.Change); err != nil {
 			return err
 		}
-		r.noteUnchecked(inspection)
 		err = v.inspector.Scan(ctx, func(object *unstructured.Unstructured, views harm.Views, harms []harm.Harm) {
 			name := cache.MetaObjectToName(object)
 			held, accepted := v.sort(harms)
@@ -93,6 +92,9 @@ func (r *run) scan(ctx context.Context, decision plan.Decision, losses *losses) 
 	})
 	if err != nil {
 		return plan.Inspected{}, nil, err
+	}
+	if found.Objects > 0 {
+		r.noteUnchecked(inspection)
 	}
 	// A webhook that only restarts has not gone: the source has it too, and it gives no answer.
 	for _, failure := range v.inspector.Unconvertible {

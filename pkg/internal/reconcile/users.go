@@ -41,6 +41,7 @@ func (r *run) nameUsers(ctx context.Context, going []string) {
 			dependents := r.dependents(ctx, spec.Group)
 			for _, version := range going {
 				if note := usersNote(version, users[version], dependents[schema.GroupVersionKind{Group: spec.Group, Version: version, Kind: spec.Names.Kind}]); note != "" {
+					note += ". " + r.Desired.ToKeepVersion(version)
 					r.result.note(note)
 					r.Policy.VersionInUse(r.Desired.Name, note)
 				}
@@ -70,6 +71,5 @@ func usersNote(version string, users objects.Users, dependents objects.Dependent
 	if len(parts) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("the source does not serve %s, which was last used by %s. A rule's versions keeps it served",
-		version, strings.Join(parts, "; "))
+	return fmt.Sprintf("the source does not serve %s, which was last used by %s", version, strings.Join(parts, "; "))
 }

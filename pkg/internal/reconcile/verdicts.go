@@ -85,7 +85,7 @@ func (v *verdicts) awaitChange(ctx context.Context) {
 		if len(before) > 0 {
 			budget = ofHolders
 		}
-		if budget.Tokens() <= 0 && len(first) > 0 {
+		if len(first) > 0 && (budget.Tokens() <= 0 || !v.inspector.MayJudge()) {
 			recountLater()
 			return
 		}

@@ -26,6 +26,7 @@ func (r *run) probeWebhook(ctx context.Context, status plan.Status) plan.Status 
 	if failure.Cause == refusal.Forbidden && !status.Owned {
 		return status // nobody meant us to read these objects
 	}
+	r.result.WebhookUntried = r.DryRun && failure.Cause == refusal.Forbidden
 	interval := probeInterval
 	if failure.Cause == refusal.ConversionFailed || !status.RemoveAt.IsZero() {
 		interval = maxQuickRetry // a version whose webhook has gone is not kept

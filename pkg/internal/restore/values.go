@@ -136,13 +136,17 @@ func (j *job) note(f *form, verdicts []verdict) {
 	for i, v := range verdicts {
 		problem := Problem{Object: f.name().String(), Path: strings.Join(f.lost[i], "."), Reason: string(v)}
 		switch v {
+		case isThere:
+			// The store keeps a removed field's value until the object is written, and shows it again with the field.
+			if len(j.outcome.PutBack) > 0 {
+				j.outcome.Restored = len(j.restored.Insert(f.name()))
+			}
 		case putBack:
 			j.outcome.Restored = len(j.restored.Insert(f.name()))
 		case setSince, goneSince:
 			j.outcome.Left = append(j.outcome.Left, problem)
 		case listChanged:
 			j.outcome.Failed = append(j.outcome.Failed, problem)
-		case isThere:
 		}
 	}
 }

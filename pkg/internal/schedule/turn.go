@@ -61,10 +61,13 @@ func (t *turn) end() {
 	t.objectBudget, t.spec = nil, nil
 }
 
-// objectShare lets the largest CRDs keep every scan busy.
+// objectShare lets the largest CRDs keep every scan busy. A dry run never waits for a write, so two of those at a time are enough.
 func (t *turn) objectShare() int64 {
-	if t.isDryRun || t.source == nil {
+	switch {
+	case t.source == nil:
 		return 0
+	case t.isDryRun:
+		return min(2*int64(t.source.Size()), updateBytes/2)
 	}
 	return min(int64(t.source.Size()), updateBytes/(concurrentScans+1))
 }

@@ -40,8 +40,8 @@ func Events(last, next v1alpha1.CRDPolicyStatus) []Event {
 		}
 		if entry.Reason == v1alpha1.ReasonOldValuesRemain && entry.Reason != was.Reason {
 			events = append(events, CheckObjectsEvent(entry.Name, entry.Message))
-		} else if entry.State != v1alpha1.StatePending && (entry.State != was.State || entry.Reason != was.Reason) {
-			events = append(events, Event{entry.Degraded || !entry.Ready && !entry.Optional, string(entry.State), entry.Name,
+		} else if isNews(was, entry) {
+			events = append(events, Event{needsPerson(entry), string(entry.State), entry.Name,
 				strings.TrimSpace(fmt.Sprintf("%s is %s. %s", entry.Name, entry.State, entry.Message))})
 		}
 	}
@@ -56,7 +56,8 @@ func Events(last, next v1alpha1.CRDPolicyStatus) []Event {
 	if isReady := ready.Status == metav1.ConditionTrue; isReady && !wasReady {
 		events = append(events, Event{Reason: "Ready", Message: ready.Message})
 	} else if !isReady && wasReady {
-		events = append(events, Event{Warning: true, Reason: "NotReady", Message: ready.Message})
+		isTrouble := ready.Reason != v1alpha1.ReasonCRDsNotReady || slices.ContainsFunc(next.CRDs, needsPerson)
+		events = append(events, Event{Warning: isTrouble, Reason: "NotReady", Message: ready.Message})
 	}
 
 	// A CRD's trouble has had its own event.
@@ -67,8 +68,26 @@ func Events(last, next v1alpha1.CRDPolicyStatus) []Event {
 	return events
 }
 
+func needsPerson(entry v1alpha1.CRDStatus) bool {
+	isWorking := entry.State == v1alpha1.StatePending || entry.State == v1alpha1.StateMigrating
+	return entry.Degraded || !entry.Ready && !entry.Optional && !isWorking
+}
+
+// isNews is false of work in progress, of its good end, and of a wait for a CRD that has an Event of its own.
+func isNews(was, entry v1alpha1.CRDStatus) bool {
+	switch {
+	case entry.State == was.State && entry.Reason == was.Reason:
+		return false
+	case entry.State == v1alpha1.StatePending || entry.Reason == v1alpha1.ReasonReleaseNotReady:
+		return false
+	case entry.State == v1alpha1.StateCurrent || entry.State == v1alpha1.StateForeign && entry.Mode != v1alpha1.ModeManage:
+		return needsPerson(entry) || was.State != "" && needsPerson(was)
+	}
+	return true
+}
+
 // WriteEvent tells of the writes that leave no transition in the status.
-func WriteEvent(crd string, action plan.Action, isRepair bool, conflictingManager string) (event Event, isNews bool) {
+func WriteEvent(crd string, action plan.Action, isRepair bool, conflictingManager string) (event Event, hasEvent bool) {
 	switch {
 	case isRepair && action != plan.Create:
 		return Event{true, "Repaired", crd, fmt.Sprintf("%s was changed by %s, and has been repaired.", crd, cmp.Or(conflictingManager, "another writer"))}, true

@@ -312,7 +312,7 @@ const (
 	StateForeign State = "Foreign"
 	// StateMissing is an absent CRD that is not ours to create.
 	StateMissing State = "Missing"
-	// StatePending is a CRD that is written, or about to be, and not served yet.
+	// StatePending is a CRD on which work is under way: it is being written, or its objects are being read.
 	StatePending State = "Pending"
 	// StateMigrating is a CRD whose stored objects are being rewritten.
 	StateMigrating State = "Migrating"

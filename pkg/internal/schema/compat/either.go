@@ -22,7 +22,7 @@ func (c *comparer) valueKeywords(at site, live, desired, out *Schema, heldRules 
 	live, liveAlternatives := splitAlternatives(live)
 	desired, alternatives := splitAlternatives(desired)
 	out.AllOf = desired.AllOf
-	isReplacedByRule := len(heldRules) > 0 || anyMentions(at.heldRules, fieldName(at.path))
+	isReplacedByRule := len(heldRules) > 0 || len(at.heldRules) > 0 && anyMentions(at.heldRules, fieldName(at.path))
 	at.heldRules = slices.Concat(at.heldRules, heldRules)
 
 	heldBefore, additionsBefore := c.held, len(c.additions)

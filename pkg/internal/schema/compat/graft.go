@@ -181,8 +181,13 @@ func typesOnly(schema *Schema) *Schema {
 	return out
 }
 
-// RemovedFrom returns a root schema without the fields of this graft.
+// RemovedFrom returns a root schema without the graft's fields. If it has none, that is the schema itself.
 func (g Graft) RemovedFrom(root *Schema) *Schema {
+	hasGraft := false
+	fieldpath.Walk(root, fieldpath.Root, func(_ fieldpath.Path, node *Schema) { hasGraft = hasGraft || node.Description == string(g) })
+	if !hasGraft {
+		return root
+	}
 	out := root.DeepCopy()
 	fieldpath.Edit(out, fieldpath.Root, func(_ fieldpath.Path, node *Schema) {
 		for name, property := range node.Properties {

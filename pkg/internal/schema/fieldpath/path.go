@@ -31,6 +31,9 @@ type Step struct {
 }
 
 func needsQuotes(r rune) bool {
+	if 'a' <= r && r <= 'z' { // most are, and this is on the path of every comparison
+		return false
+	}
 	return strings.ContainsRune(`.[]{}"`, r) || unicode.IsSpace(r) || !unicode.IsPrint(r)
 }
 

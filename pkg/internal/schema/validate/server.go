@@ -90,3 +90,6 @@ func withFields(errs field.ErrorList) field.ErrorList {
 	}
 	return errs
 }
+
+// IsAboutRange reports whether only the newest servers make an error.
+func IsAboutRange(err *field.Error) bool { return rangeError.MatchString(err.Detail) }

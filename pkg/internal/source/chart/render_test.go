@@ -53,7 +53,7 @@ func TestRenderingReadsNoNetwork(t *testing.T) {
 		"templates/w.yaml":   `{{ if not (or (getHostByName "localhost") (lookup "v1" "Namespace" "" "")) }}` + widgets + "{{ end }}",
 	})
 	require.NoError(t, err)
-	_, err = render(t, map[string]string{"values.schema.json": `{"required": ["size"]}`, "crds/w.yaml": widgets})
+	_, err = render(t, map[string]string{"values.schema.json": `{"required": ["size"]}`, "templates/w.yaml": widgets})
 	require.ErrorContains(t, err, "size", "a schema that stands alone is checked")
 }
 
@@ -83,8 +83,15 @@ func archive(files map[string][]byte) []byte {
 
 func TestSubchartsShareTheLimit(t *testing.T) {
 	half := archive(map[string][]byte{"zeros": make([]byte, manifest.MaxBytes/2)})
-	_, err := chart.FromArchive(archive(map[string][]byte{"charts/a.tgz": half, "charts/b.tgz": half}))
+	load := func(data []byte) error {
+		files, err := chart.FromArchive(data)
+		if err == nil {
+			_, err = files.Render(t.Context(), chart.Options{})
+		}
+		return err
+	}
+	err := load(archive(map[string][]byte{"charts/a.tgz": half, "charts/b.tgz": half}))
 	require.ErrorContains(t, err, "past the limit of 64 MiB")
-	_, err = chart.FromArchive(archive(map[string][]byte{"values.yaml": []byte("a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]")}))
+	err = load(archive(map[string][]byte{"values.yaml": []byte("a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]")}))
 	require.ErrorContains(t, err, "aliases")
 }

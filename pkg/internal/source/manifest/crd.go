@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,6 +26,8 @@ type CRD struct {
 	FromParent bool
 	// FromCluster means that it is the live CRD as we left it, and stands in for a source that cannot be read.
 	FromCluster bool
+	// IsExported means that the file was read from a cluster, and so has what tools have added there.
+	IsExported bool
 	// Placement is where a chart has it. It is empty for a plain file.
 	Placement Placement
 	// Release is set if its source is the record of a Helm release.
@@ -39,7 +40,7 @@ type CRD struct {
 	// Elements describes Spec, and is worked out on first use.
 	Elements func() compat.Elements
 
-	spec   *packedSpec
+	spec   *compat.Compressed
 	digest string
 }
 
@@ -69,13 +70,13 @@ type Release struct {
 func (c *CRD) IsTemplated() bool { return c != nil && c.Placement == InTemplates }
 
 // Spec has the server's defaults, but its Conversion is nil if the source names none.
-func (c *CRD) Spec() *compat.Spec { return c.spec.get() }
+func (c *CRD) Spec() *compat.Spec { return c.spec.Spec() }
 
 // Digest identifies Spec in a record.
 func (c *CRD) Digest() string { return c.digest }
 
 // Size is that of Spec on the wire, in bytes.
-func (c *CRD) Size() int { return c.spec.wireSize }
+func (c *CRD) Size() int { return c.spec.Size() }
 
 // WithAnnotation returns a copy with an annotation of ours, which New would take out of a file.
 func (c *CRD) WithAnnotation(key, value string) *CRD {
@@ -98,7 +99,7 @@ func (c *CRD) Same(other *CRD) bool {
 
 // SameDefinition is Same, whichever releases the two came from.
 func (c *CRD) SameDefinition(other *CRD) bool {
-	return maps.Equal(c.Labels, other.Labels) && maps.Equal(marks.Authored(c.Annotations), marks.Authored(other.Annotations)) && bytes.Equal(c.spec.compressed, other.spec.compressed)
+	return maps.Equal(c.Labels, other.Labels) && maps.Equal(marks.Authored(c.Annotations), marks.Authored(other.Annotations)) && c.spec.Equal(other.spec)
 }
 
 // New brings a CRD into the form that the API server stores. It takes crd over.
@@ -128,14 +129,15 @@ func New(crd *apiextv1.CustomResourceDefinition, origin string) (*CRD, error) {
 		// With it, newer servers never establish the CRD.
 		spec.Conversion.Webhook.ClientConfig.CABundle = nil
 	}
-	packed, err := pack(&spec)
+	packed, err := compat.Compress(&spec)
 	return &CRD{
 		Name:        crd.Name,
 		Labels:      marks.Authored(crd.Labels),
 		Annotations: marks.Authored(crd.Annotations),
 		Origin:      origin,
+		IsExported:  crd.UID != "" || crd.ResourceVersion != "",
 		ShortNames:  spec.Names.ShortNames,
-		Elements:    sync.OnceValue(func() compat.Elements { return compat.ElementsOf(packed.get()) }),
+		Elements:    sync.OnceValue(func() compat.Elements { return compat.ElementsOf(packed.Spec()) }),
 		spec:        packed,
 		digest:      marks.Digest(&spec),
 	}, err

@@ -148,8 +148,8 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		edited("operator: {type: string,", "operator: {additionalProperties: {Type: string},"):                                              `operator.additionalProperties.Type"`,
 		strings.ReplaceAll("---\n"+clean, "\n", "\r"):                                                                                       "crds.yaml: its lines end in CR alone",
 		"a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]":                                              "aliases expand to more than 4 MiB",
-		"a: " + strings.Repeat("{a: ", 9000) + strings.Repeat("}", 9000):                                                                    "nested more than 200 levels",
-		strings.Repeat(`{"a":`, 9000) + "1" + strings.Repeat("}", 9000):                                                                     "nested more than 200 levels",
+		"kind: CustomResourceDefinition\na: " + strings.Repeat("{a: ", 9000) + strings.Repeat("}", 9000):                                    "nested more than 200 levels",
+		`{"kind": "CustomResourceDefinition", "a":` + strings.Repeat(`{"a":`, 9000) + "1" + strings.Repeat("}", 9001):                       "nested more than 200 levels",
 		gzipped(clean)[:40]: "crds.yaml: unexpected EOF",
 	} {
 		_, err := load(content)

@@ -101,3 +101,12 @@ func decodePolicy(ctx context.Context, doc manifest.Document, schema *validate.S
 	}
 	return policy, nil
 }
+
+// HasPolicy reports whether one of a file's documents is a CRDPolicy.
+func HasPolicy(file manifest.File) (found bool) {
+	_ = file.Documents(func(doc manifest.Document) error { // Read tells what is wrong with the file
+		found = found || doc.GroupVersionKind().Kind == "CRDPolicy"
+		return nil
+	})
+	return found
+}
