@@ -24,7 +24,7 @@ groups:
       - alert: CRDUpdateBlocked
         expr: >-
           max by (namespace, policy, crd)
-          (crd_manager_crd_state{job=~".+", state=~"Blocked|Rejected", reason!~"Suspended|Inspecting|RemovalPending"})
+          (crd_manager_crd_state{job=~".+", state=~"Blocked|Rejected", reason!~"Suspended|RemovalPending"})
         for: 1h
         labels: {severity: warning}
         annotations:

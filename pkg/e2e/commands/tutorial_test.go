@@ -52,5 +52,5 @@ func TestTutorial(t *testing.T) {
 	assert.Equal(t, varying.ReplaceAllString(string(page), "ID"), varying.ReplaceAllString(ran, "ID"))
 	readme, err := os.ReadFile(filepath.Join(testcluster.Root(), "README.md"))
 	require.NoError(t, err)
-	assert.Contains(t, ran, consoleBlock.FindString(string(readme)), "the README shows the tutorial's plan")
+	assert.Contains(t, ran, consoleBlock.FindString(string(readme)), "the README shows a step of the tutorial")
 }

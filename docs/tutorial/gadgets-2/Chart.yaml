@@ -1,0 +1,3 @@
+apiVersion: v2
+name: gadgets
+version: 2.0.0
