@@ -3,14 +3,17 @@ run:
   tests: true
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, errorlint, gocritic, misspell, nolintlint, revive, testifylint, unconvert, usestdlibvars]
+  enable: [bodyclose, copyloopvar, errorlint, gocritic, lll, misspell, nolintlint, revive, testifylint, unconvert, usestdlibvars]
   settings:
+    lll: {line-length: 140}
     errcheck:
       # Closing what was only read cannot lose anything.
       exclude-functions: ["(io.Closer).Close", "(*os.File).Close", "(io/fs.File).Close", "(*os.Root).Close", "(*github.com/fsnotify/fsnotify.Watcher).Close"]
   exclusions:
     generated: strict
     rules:
+      # A marker cannot be wrapped.
+      - {linters: [lll], source: '// \+kubebuilder:'}
       # wrangler's generator owns doc.go in these packages.
       - {path: pkg/apis/, text: package-comments}
       # These helpers are exported only so that every package of tests can call them.

@@ -22,7 +22,7 @@ func newAudit(global *globalFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "audit [CRD or glob...]",
 		Short: "Find what past upgrades have left behind, on anyone's CRDs",
-		Long: `Read the cluster's CRDs and their objects, and list each trouble with the command that mends it.
+		Long: `Read the cluster's CRDs and their objects, and list each trouble with the command that fixes it.
 It also holds each Helm release against the CRDs, if it may read Secrets.
 It writes nothing, needs only read access, and shows no values.
 

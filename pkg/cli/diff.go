@@ -58,7 +58,8 @@ manifests counts: a lost value is a loss, and becoming invalid is breaking.`,
 	flags.StringSliceVarP(&f.apiVersions, "api-versions", "a", nil, "more API versions that charts are to see in the cluster")
 	flags.StringArrayVar(&f.objects, "objects", nil, "file or folder of manifests to judge, subfolders too (repeatable)")
 	flags.StringArrayVar(&f.accept, "accept", nil, "[CRD=]FINDING that is not to fail the command (repeatable)")
-	choiceVar(flags, &f.failOn, "fail-on", "", "the least severity that makes it exit 1", compat.Tightening, compat.Breaking, compat.Loss, severityNever)
+	choiceVar(flags, &f.failOn, "fail-on", "", "the least severity that makes it exit 1", compat.Tightening, compat.Breaking,
+		compat.Loss, severityNever)
 	flags.BoolVar(&f.all, "all", false, "show every finding, where the text would give a screenful")
 	f.output.addTo(cmd, "markdown")
 	return cmd

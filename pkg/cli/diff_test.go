@@ -32,7 +32,8 @@ func TestDiff(t *testing.T) {
 	assert.JSONEq(t, `{"safe": false, "ok": false, "skipped": 0, "crds": [
 		{"name": "widgets.example.com", "change": "Tightened", "severity": "loss", "findings": [
 			{"id": "FieldRemoved:spec.colour", "message": "removes spec.colour", "severity": "loss", "versions": ["v1"]},
-			{"id": "BoundTightened:spec.size", "message": "tightens a bound of spec.size", "detail": "maximum none -> 5", "severity": "tightening", "versions": ["v1"]}]},
+			{"id": "BoundTightened:spec.size", "message": "tightens a bound of spec.size",
+				"detail": "maximum none -> 5", "severity": "tightening", "versions": ["v1"]}]},
 		{"name": "gadgets.example.com", "change": "Unchanged"}]}`, tightened)
 	crdManager(t, 2, "", "diff", old, filepath.Join(t.TempDir(), "absent"))
 	crdManager(t, 2, "", "diff", old)
@@ -56,7 +57,8 @@ func TestDiffFailsAtTheChosenSeverity(t *testing.T) {
 		// codes are for tightening, breaking, loss and never.
 		codes [4]int
 	}{
-		{crdFile(t, v("v1beta1", sizeField+colourField), v("v1", "size: {type: integer, minimum: 1},"+colourField)), "BoundTightened:spec", [4]int{1, 0, 0, 0}},
+		{crdFile(t, v("v1beta1", sizeField+colourField), v("v1", "size: {type: integer, minimum: 1},"+colourField)), "BoundTightened:spec",
+			[4]int{1, 0, 0, 0}},
 		{crdFile(t, v("v1", sizeField+colourField)), widgetsName + "=VersionRemoved:v1beta1", [4]int{1, 1, 0, 0}},
 		{crdFile(t, v("v1beta1", sizeField), v("v1", sizeField)), "FieldRemoved:spec.colour", [4]int{1, 1, 1, 0}},
 	} {
@@ -82,7 +84,8 @@ func TestDiffOfAnEmptyOldSideAndAcrossVersions(t *testing.T) {
 func TestDiffNamesSubfoldersAndUnknownFields(t *testing.T) {
 	folder := func(properties, extra string) string {
 		top := tempFile(t, "gadgets.yaml", fixture.YAML(fixture.Simple("gadgets.example.com", sizeField))+extra)
-		require.NoError(t, os.CopyFS(filepath.Dir(top), fstest.MapFS{"generated/w.yaml": {Data: []byte(fixture.YAML(fixture.Simple(widgetsName, properties)))}}))
+		require.NoError(t,
+			os.CopyFS(filepath.Dir(top), fstest.MapFS{"generated/w.yaml": {Data: []byte(fixture.YAML(fixture.Simple(widgetsName, properties)))}}))
 		return filepath.Dir(top)
 	}
 	old := folder(sizeField+colourField, "")
@@ -102,7 +105,9 @@ func TestDiffJudgesManifests(t *testing.T) {
 	repository := func(spec string) string {
 		root := t.TempDir()
 		require.NoError(t, os.CopyFS(root, fstest.MapFS{
-			"apps/prod/widget.yaml":  {Data: []byte("\ufeff- a list that names example.com/v1\r\n---\r\n" + fixture.YAML(fixture.Object(widgetsName, "v1", "w", spec)))},
+			"apps/prod/widget.yaml": {
+				Data: []byte("\ufeff- a list that names example.com/v1\r\n---\r\n" + fixture.YAML(fixture.Object(widgetsName, "v1", "w", spec))),
+			},
 			"chart/templates/w.yaml": {Data: []byte("apiVersion: example.com/v1\n{{- if .Values.x }}\nkind: Widget\n{{- end }}")},
 			"other.json":             {Data: []byte("not even JSON: [")},
 		}))
@@ -118,7 +123,8 @@ func TestDiffJudgesManifests(t *testing.T) {
 	}
 	crdManager(t, 0, "", "diff", old, next, "--objects", repository("size: 6"), "--fail-on", "loss")
 	crdManager(t, 0, "", "diff", old, next, "--objects", repository("colour: red"), "--accept", "FieldRemoved:spec.colour")
-	crdManager(t, 1, "", "diff", old, tempFile(t, "g.yaml", fixture.YAML(fixture.Simple("gadgets.example.com", ""))), "--objects", repository(""))
+	crdManager(t, 1, "", "diff", old, tempFile(t, "g.yaml", fixture.YAML(fixture.Simple("gadgets.example.com", ""))),
+		"--objects", repository(""))
 	crdManager(t, 2, "", "diff", old, next, "--objects", tempFile(t, "broken.yaml", "apiVersion: example.com/v1\nkind: ["))
 }
 
@@ -161,7 +167,8 @@ func TestDiffDoesNotPassWhatItCannotVouchFor(t *testing.T) {
 }
 
 func TestAMalformedAddressShowsNoPassword(t *testing.T) {
-	for _, address := range []string{"http://bob:hunter/2@127.0.0.1:1/w.yaml", "http://bob:hunter 2@127.0.0.1:1/w.yaml", "htps://bob:hunter2@127.0.0.1:1/w.yaml"} {
+	for _, address := range []string{"http://bob:hunter/2@127.0.0.1:1/w.yaml", "http://bob:hunter 2@127.0.0.1:1/w.yaml",
+		"htps://bob:hunter2@127.0.0.1:1/w.yaml"} {
 		_, stderr := crdManager(t, 2, "", "diff", address, address)
 		assert.NotContains(t, stderr, "hunter")
 		assert.Contains(t, stderr, "127.0.0.1:1/w.yaml")

@@ -33,12 +33,15 @@ type engineFlags struct {
 
 func (e *engineFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	choiceVar(flags, &e.adopt, "adopt", "", "when to take over an existing CRD (IfUnclaimed for those of a Helm release, unless this is given)",
-		v1alpha1.AdoptNever, v1alpha1.AdoptIfUnclaimed, v1alpha1.AdoptAlways)
-	flags.BoolVar(&e.assumeNewer, "assume-newer", false, "take the source to be newer than the live CRDs; what would harm an object is still held")
+	choiceVar(flags, &e.adopt, "adopt", "",
+		"when to take over an existing CRD (IfUnclaimed for those of a Helm release, unless this is given)", v1alpha1.AdoptNever,
+		v1alpha1.AdoptIfUnclaimed, v1alpha1.AdoptAlways)
+	flags.BoolVar(&e.assumeNewer, "assume-newer", false,
+		"take the source to be newer than the live CRDs; what would harm an object is still held")
 	flags.BoolVar(&e.rollback, "rollback", false, "go back to exactly this older source; what would harm an object is still held")
 	cmd.MarkFlagsMutuallyExclusive("assume-newer", "rollback")
-	flags.StringArrayVar(&e.accept, "accept", nil, "[CRD=]FINDING to apply once despite its harm; without CRD=, for every CRD given (repeatable)")
+	flags.StringArrayVar(&e.accept, "accept", nil,
+		"[CRD=]FINDING to apply once despite its harm; without CRD=, for every CRD given (repeatable)")
 	flags.BoolVar(&e.noBackup, "no-backup", false, "take an accepted loss without saving the harmed objects, and even if they may not be read")
 	removeAfterVar(flags, &e.removeAfter, 0)
 	flags.BoolVar(&e.all, "all", false, "show every CRD in detail, with every finding, path and object")

@@ -34,7 +34,8 @@ type globalFlags struct {
 func (g *globalFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringVar(&g.kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's account)")
 	flags.StringVar(&g.context, "context", "", "kubeconfig context")
-	flags.DurationVar(&g.serverLag, "server-lag", kube.DefaultServerLag, "how long the cluster's slowest API server takes to follow a change of a CRD")
+	flags.DurationVar(&g.serverLag, "server-lag", kube.DefaultServerLag,
+		"how long the cluster's slowest API server takes to follow a change of a CRD")
 	choiceVar(flags, &g.logLevel, "log-level", "", "least level to log", "info", "trace", "debug", "warn", "error")
 	choiceVar(flags, &g.logFormat, "log-format", "", "form of log lines", "text", "json")
 }
@@ -125,7 +126,8 @@ type sourceFlags struct {
 const autoDetect v1alpha1.Distribution = "auto"
 
 func (s *sourceFlags) addTo(flags *pflag.FlagSet) {
-	flags.StringVarP(&s.namespace, "namespace", "n", "", "the manager's namespace, for its lease and ConfigMaps (default: the pod's, else kube-system); with a chart, its release's")
+	flags.StringVarP(&s.namespace, "namespace", "n", "",
+		"the manager's namespace, for its lease and ConfigMaps (default: the pod's, else kube-system); with a chart, its release's")
 	flags.StringVar(&s.bundleDir, "bundle-dir", "", "folder that holds the directory sources")
 	choiceVar(flags, &s.distribution, "distribution", "", "the cluster's distribution",
 		autoDetect, v1alpha1.DistributionK3s, v1alpha1.DistributionRKE2, v1alpha1.DistributionOther, v1alpha1.DistributionUnknown)
@@ -154,7 +156,8 @@ type removeAfterFlag time.Duration
 
 func removeAfterVar(flags *pflag.FlagSet, value *time.Duration, byDefault time.Duration) {
 	*value = byDefault
-	flags.Var((*removeAfterFlag)(value), "remove-after", "how long what a release drops is kept after that release has switched, or never; a rule's removeAfter comes first")
+	flags.Var((*removeAfterFlag)(value), "remove-after",
+		"how long what a release drops is kept after that release has switched, or never; a rule's removeAfter comes first")
 }
 
 func (f *removeAfterFlag) String() string { return plan.FormatRemoveAfter(time.Duration(*f)) }

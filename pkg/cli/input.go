@@ -68,7 +68,12 @@ func (r *readFlags) environment(global *globalFlags) *source.Environment {
 func (r *readFlags) argument(cmd *cobra.Command) (source.Argument, error) {
 	merged, err := r.values.Merge()
 	return source.Argument{
-		Chart: chart.Options{Release: r.release, Namespace: r.namespace, Values: merged}, Recursive: r.recursive, Lenient: r.validate == "warn", Stdin: cmd.InOrStdin(),
+		Chart: chart.Options{
+			Release: r.release, Namespace: r.namespace, Values: merged,
+		},
+		Recursive: r.recursive,
+		Lenient:   r.validate == "warn",
+		Stdin:     cmd.InOrStdin(),
 	}, err
 }
 
@@ -124,7 +129,8 @@ func (in *inputFlags) addTo(flags *pflag.FlagSet, name, shorthand, purpose strin
 	in.filesFlag = name
 	flags.StringArrayVarP(&in.files, name, shorthand, nil, "CRD file, folder, chart, URL or -"+purpose+" (repeatable)")
 	flags.StringArrayVarP(&in.kustomizations, "kustomize", "k", nil, "folder with a kustomization"+purpose+" (repeatable)")
-	flags.StringArrayVar(&in.chartNames, "chart", nil, "Helm chart: a path, a URL, an oci:// reference, REPO/NAME, or a name in --repo (repeatable)")
+	flags.StringArrayVar(&in.chartNames, "chart", nil,
+		"Helm chart: a path, a URL, an oci:// reference, REPO/NAME, or a name in --repo (repeatable)")
 	flags.StringArrayVar(&in.versions, "version", nil, "the exact version of --chart; for several, in their order")
 	flags.StringVar(&in.digest, "digest", "", "sha256:... that the one file or chart must have")
 	flags.StringArrayVar(&in.exclude, "exclude", nil, "name or glob of a CRD to leave out (repeatable)")

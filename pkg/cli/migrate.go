@@ -19,7 +19,7 @@ func newMigrate(global *globalFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate (CRD or glob... | --all)",
 		Short: "Move the objects of anyone's CRDs to their storage version",
-		Long: `Rewrite objects at the storage version, mend their managedFields and the owner references to
+		Long: `Rewrite objects at the storage version, fix their managedFields and the owner references to
 them, and trim storedVersions. It adopts nothing, and leaves the spec as it is. An object that would
 lose a value, or that the API server refuses, is named and left, and then nothing is trimmed.
 After a kill, run it again. The distribution's CRDs are skipped unless they are named.
@@ -49,8 +49,10 @@ Exits 1 if a CRD could not be finished.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&all, "all", false, "migrate every CRD but the distribution's")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "show what would be done, and write nothing")
-	flags.BoolVar(&options.Recover, "recover", false, "put back a version that has vanished, or serve one that is not served, while its objects are rewritten")
-	flags.BoolVar(&options.Deprecated, "deprecated", false, "also move the managedFields entries of deprecated versions, once their clients have moved on")
+	flags.BoolVar(&options.Recover, "recover", false,
+		"put back a version that has vanished, or serve one that is not served, while its objects are rewritten")
+	flags.BoolVar(&options.Deprecated, "deprecated", false,
+		"also move the managedFields entries of deprecated versions, once their clients have moved on")
 	flags.BoolVar(&options.HelmReleases, "helm-releases", false,
 		"also move the stored manifests of Helm releases off versions that are gone; each record is first saved in the working folder")
 	output.addTo(cmd)

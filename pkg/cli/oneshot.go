@@ -53,7 +53,8 @@ func (o *oneShot) addTo(cmd *cobra.Command) {
 	o.input.addHelmReleasesTo(flags)
 	o.engineFlags.addTo(cmd)
 	flags.StringVar(&o.policyFile, "policy-file", "", "file of CRDPolicies")
-	flags.BoolVar(&o.strict, "strict", false, "exit 1 unless every CRD is Current or only required, and none is behind its source or left unchecked")
+	flags.BoolVar(&o.strict, "strict", false,
+		"exit 1 unless every CRD is Current or only required, and none is behind its source or left unchecked")
 	o.sources.addTo(flags)
 	o.output.addTo(cmd, "markdown")
 }
@@ -82,7 +83,8 @@ func (o *oneShot) run(cmd *cobra.Command, crds []string) error {
 		jobs = append(jobs, job)
 	}
 	options := o.options(cmd)
-	options.DryRun, options.Strict, options.Distribution, options.Helm = o.dryRun, o.strict, o.sources.givenDistribution(), o.global.connection.helm
+	options.DryRun, options.Strict, options.Distribution, options.Helm = o.dryRun, o.strict, o.sources.givenDistribution(),
+		o.global.connection.helm
 	options.Load = func(ctx context.Context, policy *v1alpha1.CRDPolicy) (*manifest.Set, error) {
 		return o.loadPolicy(ctx, cmd, clients, policy)
 	}
@@ -101,14 +103,18 @@ func (o *oneShot) run(cmd *cobra.Command, crds []string) error {
 }
 
 // loadPolicy finds ConfigMaps in --namespace, or else where the policy's manager is.
-func (o *oneShot) loadPolicy(ctx context.Context, cmd *cobra.Command, clients *kube.Clients, policy *v1alpha1.CRDPolicy) (*manifest.Set, error) {
+func (o *oneShot) loadPolicy(
+	ctx context.Context, cmd *cobra.Command, clients *kube.Clients, policy *v1alpha1.CRDPolicy,
+) (*manifest.Set, error) {
 	core, err := corev1.NewForConfig(clients.Config)
 	if err != nil {
 		return nil, err
 	}
 	managers, _, _ := strings.Cut(policy.Status.ServedBy, "/")
 	env := o.input.environment(o.global)
-	env.BundleDir, env.Bundles, env.ConfigMaps = o.sources.bundleDir, o.global.bundles, core.ConfigMaps(cmp.Or(o.sources.namespace, managers, o.sources.namespaceOrDefault()))
+	env.BundleDir, env.Bundles, env.ConfigMaps = o.sources.bundleDir, o.global.bundles, core.ConfigMaps(
+		cmp.Or(o.sources.namespace, managers, o.sources.namespaceOrDefault()),
+	)
 	set, err := load(ctx, cmd, env.Entries(policy.Spec.Sources), source.Options{
 		Ignores: func(crd string) bool { return plan.Ignores(policy.Spec.Rules, crd) },
 	})

@@ -51,7 +51,8 @@ which the chart's guard refuses to delete it. The spec and the owner stay as the
 	}
 	choiceVar(cmd.Flags(), &level, "level", "", "the protection to set", v1alpha1.ProtectDelete, v1alpha1.ProtectPrune)
 	cmd.Flags().BoolVar(&ignoreMissing, "ignore-missing", false, "pass over CRDs that do not exist")
-	cmd.Flags().StringVar(&release, "helm-release", "", "also protect each CRD of this release, given as NAMESPACE/NAME; at the level Prune unless --level is given")
+	cmd.Flags().StringVar(&release, "helm-release", "",
+		"also protect each CRD of this release, given as NAMESPACE/NAME; at the level Prune unless --level is given")
 	return cmd
 }
 

@@ -66,7 +66,8 @@ exactly the kinds that it keeps current. The chart works those out itself for th
 	flags.StringVar(&o.livePolicy, "policy", "", "CRDPolicy in the cluster")
 	flags.StringVar(&o.policyFile, "policy-file", "", "file of CRDPolicies")
 	choiceVar(flags, &form, "output", "o", "what to print", "values", "clusterrole")
-	flags.StringVar(&account, "service-account", "", "NAMESPACE/NAME of the manager's account, to bind the role to (default: label it for rbac.aggregate)")
+	flags.StringVar(&account, "service-account", "",
+		"NAMESPACE/NAME of the manager's account, to bind the role to (default: label it for rbac.aggregate)")
 	flags.StringVar(&subchart, "subchart", "", "put the values under this key, for a parent chart")
 	requireOneInput(cmd, "policy-file", "policy")
 	return cmd

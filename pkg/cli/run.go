@@ -71,7 +71,8 @@ Each flag can also be set by a variable, such as CRD_MANAGER_POLICY_FILE for --p
 	sources.addTo(flags)
 	flags.StringVar(&options.Name, "name", v1alpha1.DefaultName, "this manager's name, as policies give it in spec.manager")
 	flags.StringVar(&policyFile, "policy-file", "", "CRDPolicies to apply at start, in place of the built-in one")
-	flags.StringSliceVar(&allow, "allow-source", nil, "start of the addresses that charts and remote sources may be fetched from (repeatable; default: none)")
+	flags.StringSliceVar(&allow, "allow-source", nil,
+		"start of the addresses that charts and remote sources may be fetched from (repeatable; default: none)")
 	flags.BoolVar(&noDefault, "no-default-policy", false, "do not create the built-in policy")
 	flags.StringVar(&options.Revision, "revision", "", "revision to list in status.readyRevisions once it is Ready")
 	removeAfterVar(flags, &options.RemoveAfter, plan.DefaultRemoveAfter)
@@ -81,7 +82,8 @@ Each flag can also be set by a variable, such as CRD_MANAGER_POLICY_FILE for --p
 	flags.BoolVar(&noBackup, "no-backup", false, "take an accepted loss without saving the harmed objects, and even if they may not be read")
 	flags.StringVar(&options.Listen, "listen", ":8080", "address of /healthz, /readyz, /policies/{name} and /metrics")
 	flags.StringVar(&options.WebhookListen, "webhook-listen", "", "address of /mutate, the webhook of protect: Schema (default: none)")
-	flags.StringVar(&options.WebhookCertDir, "webhook-cert-dir", "", "folder with the webhook's tls.crt and tls.key, which are read again when they change")
+	flags.StringVar(&options.WebhookCertDir, "webhook-cert-dir", "",
+		"folder with the webhook's tls.crt and tls.key, which are read again when they change")
 	flags.BoolVar(&options.LeaderElect, "leader-elect", true, "let only one replica work at a time")
 	return cmd
 }

@@ -41,7 +41,8 @@ const colourPatch = `
 resources: [bases/widgets.yaml]
 patches:
   - target: {kind: CustomResourceDefinition}
-    patch: '[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/colour", "value": {"type": "string"}}]'
+    patch: |
+      - {op: add, path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/colour, value: {type: string}}
 `
 
 func TestAKustomizationIsBuilt(t *testing.T) {
@@ -92,14 +93,18 @@ func TestChartsAreReadAsHelmReadsThem(t *testing.T) {
 		stdout, _ := crdManager(t, 0, widgetsWith(sizeField), "diff", "-", chartWith(t, files), flag)
 		assert.Contains(t, stdout, "1 unchanged", flag)
 	}
-	needsValue := chartWith(t, map[string]string{"crds/a.yaml": widgetsWith(sizeField), "templates/a.yaml": `{{ required "a key" .Values.key }}`})
+	needsValue := chartWith(t,
+		map[string]string{"crds/a.yaml": widgetsWith(sizeField), "templates/a.yaml": `{{ required "a key" .Values.key }}`})
 	stdout, stderr := crdManager(t, 0, widgetsWith(sizeField), "diff", "-", needsValue)
 	assert.Contains(t, stdout, "1 unchanged")
 	assert.Contains(t, stderr, "only the crds folders are read")
 }
 
 func policyWith(source, rule string) string {
-	return fmt.Sprintf("{apiVersion: crdmanager.cattle.io/v1alpha1, kind: CRDPolicy, metadata: {name: p}, spec: {sources: [%s], rules: [%s]}}", source, rule)
+	return fmt.Sprintf(
+		"{apiVersion: crdmanager.cattle.io/v1alpha1, kind: CRDPolicy, metadata: {name: p}, spec: {sources: [%s], rules: [%s]}}",
+		source, rule,
+	)
 }
 
 func TestDiffOfPolicyFiles(t *testing.T) {

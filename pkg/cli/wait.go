@@ -69,7 +69,8 @@ Exits 0 when all is ready, 1 when the time is up, and 2 if there was no way to f
 	flags.StringVar(&f.revision, "revision", "", "revision of the policy that must have reached Ready")
 	flags.DurationVar(&f.timeout, "timeout", 0, "give up after this long; 0s checks once (default: wait for ever)")
 	flags.BoolVar(&f.failFast, "fail-fast", false, "give up once a policy says that a CRD needs a person")
-	flags.StringArrayVar(&f.thenApply, "then-apply", nil, "file or folder of objects to apply when all is ready, by default in --namespace (repeatable)")
+	flags.StringArrayVar(&f.thenApply, "then-apply", nil,
+		"file or folder of objects to apply when all is ready, by default in --namespace (repeatable)")
 	flags.StringVar(&f.pod, "pod", "", "NAMESPACE/NAME/UID of the pod that gets an Event with the cause of a long wait")
 	flags.StringVar(&f.terminationLog, "termination-log", "/dev/termination-log", "file that gets the reason for a failure, if it exists")
 	return cmd
@@ -177,7 +178,8 @@ func (f *waitFlags) requirements(cmd *cobra.Command, global *globalFlags, crds [
 		return nil, errors.New("nothing to wait for: no CRD is known to be in the crds folder of those Helm releases")
 	}
 	for _, crd := range set.CRDs {
-		requirements = append(requirements, gate.Manifests(&apiextv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: crd.Name}, Spec: *crd.Spec()}))
+		requirements = append(requirements,
+			gate.Manifests(&apiextv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: crd.Name}, Spec: *crd.Spec()}))
 	}
 	return requirements, nil
 }

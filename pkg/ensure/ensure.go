@@ -60,7 +60,8 @@ func CRDs(ctx context.Context, config *rest.Config, files fs.FS, options ...Opti
 	job := oneshot.FilesJob(set, v1alpha1.Rule{Adopt: s.adopt, AssumeNewer: &s.assumeNewer, Rollback: &s.rollback}, s.accept)
 	job.Policy.Name, job.Origin = s.owner, plan.FromGo
 	report, err := oneshot.Run(ctx, clients, gitVersion, []oneshot.Job{job}, oneshot.Options{
-		DryRun: s.dryRun, RemoveAfter: &s.removeAfter, BackupFile: s.backupFile, Progress: func(reconcile.Progress) {}, Lost: func(string, reconcile.Loss) {},
+		DryRun: s.dryRun, RemoveAfter: &s.removeAfter, BackupFile: s.backupFile, Progress: func(reconcile.Progress) {},
+		Lost: func(string, reconcile.Loss) {},
 	})
 	if err == nil {
 		err = report.Err()

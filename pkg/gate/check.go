@@ -41,7 +41,10 @@ type check struct {
 func (g *Gate) check(ctx context.Context) *check {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	c := &check{Gate: g, groups: map[string][]string{}, resources: map[schema.GroupVersion]served.Resources{}, metadata: map[string]metav1.ObjectMeta{}, policyVersions: map[string]string{}}
+	c := &check{
+		Gate: g, groups: map[string][]string{}, resources: map[schema.GroupVersion]served.Resources{},
+		metadata: map[string]metav1.ObjectMeta{}, policyVersions: map[string]string{},
+	}
 	for _, need := range g.needs.crds {
 		if c.isServed(ctx, need.name, need.versions) && (len(need.fields) > 0 || need.manifest != nil) {
 			c.checkFields(ctx, need)
@@ -128,7 +131,9 @@ func (c *check) isServed(ctx context.Context, name string, versions []string) bo
 	if err == nil && len(found) == 0 {
 		_, group, _ := strings.Cut(name, ".")
 		var inGroup []string
-		if inGroup, err = memo(c, c.groups, group, func() ([]string, error) { return c.clients.Discovery.GroupVersions(ctx, group) }); err == nil {
+		if inGroup, err = memo(
+			c, c.groups, group, func() ([]string, error) { return c.clients.Discovery.GroupVersions(ctx, group) },
+		); err == nil {
 			found, terminating, err = c.servedAt(ctx, name, inGroup)
 		}
 	}
@@ -140,7 +145,10 @@ func (c *check) isServed(ctx context.Context, name string, versions []string) bo
 	case len(found) == 0:
 		c.report(Problem{name, ReasonMissing, missingMessage}, probe{})
 	case len(lacking) > 0:
-		c.report(Problem{name, ReasonVersionNotServed, fmt.Sprintf("version %s is not served, but %s is", prose.Few(lacking), prose.Few(found))}, probe{})
+		c.report(
+			Problem{name, ReasonVersionNotServed, fmt.Sprintf("version %s is not served, but %s is", prose.Few(lacking), prose.Few(found))},
+			probe{},
+		)
 	default:
 		return true
 	}

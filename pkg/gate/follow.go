@@ -90,7 +90,8 @@ func (g *Gate) follow(ctx context.Context, visit func(*check) (also []probe, goO
 			if len(probes) == 0 || tick.After(recheck) {
 				break
 			}
-			if len(probes) == 1 && probes[0].policy != "" && g.awaitPolicyChange(ctx, probes[0].policy, current.policyVersions[probes[0].policy], recheck) {
+			if len(probes) == 1 && probes[0].policy != "" &&
+				g.awaitPolicyChange(ctx, probes[0].policy, current.policyVersions[probes[0].policy], recheck) {
 				break
 			}
 			next := probes[turn%len(probes)]

@@ -57,7 +57,8 @@ func (c *check) checkPolicy(ctx context.Context, need PolicyRequirement) {
 
 // reportEntries passes on why the policy's CRDs are not ready, or lack their source's fields.
 func (c *check) reportEntries(status v1alpha1.CRDPolicyStatus, blocker probe) {
-	if degraded := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionDegraded); degraded != nil && degraded.Reason == v1alpha1.ReasonSourceFailed {
+	if degraded := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionDegraded); degraded != nil &&
+		degraded.Reason == v1alpha1.ReasonSourceFailed {
 		c.report(Problem{"policy/" + blocker.policy, ReasonNotReady, degraded.Message}, blocker)
 	}
 	for _, entry := range status.CRDs {
@@ -86,7 +87,13 @@ func (c *check) confirm(ctx context.Context, entries []v1alpha1.CRDStatus, isEar
 		switch {
 		case entry.Optional || !entry.Ready && entry.LastReady == nil:
 		case isEarlier && len(entry.Fenced) > 0:
-			c.report(Problem{entry.Name, ReasonFieldMissing, "a fence refuses new values at " + prose.Few(entry.Fenced) + ", which a later revision removes"}, probe{crd: entry.Name})
+			c.report(
+				Problem{
+					entry.Name, ReasonFieldMissing,
+					"a fence refuses new values at " + prose.Few(entry.Fenced) + ", which a later revision removes",
+				},
+				probe{crd: entry.Name},
+			)
 		default:
 			c.confirmEntry(ctx, entry)
 		}
@@ -121,7 +128,10 @@ func (c *check) confirmEntry(ctx context.Context, entry v1alpha1.CRDStatus) {
 		return
 	}
 	if fenced := compat.Fenced(&crd.Spec); isManaged && len(fenced) > 0 && len(entry.Fenced) == 0 {
-		c.report(Problem{entry.Name, ReasonStale, "a fence refuses new values at " + prose.Few(fenced) + ", and the status does not know of it yet"}, probe{crd: entry.Name})
+		c.report(
+			Problem{entry.Name, ReasonStale, "a fence refuses new values at " + prose.Few(fenced) + ", and the status does not know of it yet"},
+			probe{crd: entry.Name},
+		)
 		return
 	}
 	record, found := marks.ReadRecord(&crd.ObjectMeta)

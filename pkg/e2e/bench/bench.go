@@ -57,7 +57,10 @@ func onFreshCluster(ctx context.Context, b *bench, measure func(*bench)) {
 }
 
 func (b *bench) until(holds func() bool) {
-	check(wait.PollUntilContextTimeout(b.ctx, 20*time.Millisecond, 10*time.Minute, true, func(context.Context) (bool, error) { return holds(), nil }))
+	check(
+		wait.PollUntilContextTimeout(b.ctx, 20*time.Millisecond, 10*time.Minute, true,
+			func(context.Context) (bool, error) { return holds(), nil }),
+	)
 }
 
 // each does work for the numbers below count, limit at a time, or all at once if that is negative.

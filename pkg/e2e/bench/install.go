@@ -44,8 +44,14 @@ func (b *bench) install() {
 		cold, again samples
 	}
 	bare := &contender{name: "bare concurrent creates", install: func() { b.createBare(crds, -1) }}
-	batch := &contender{name: "wrangler BatchCreateCRDs", install: func() { check(wranglercrd.BatchCreateCRDs(b.ctx, wrangler, nil, time.Minute, copies)) }}
-	kubectl := &contender{name: "kubectl apply --server-side", install: func() { b.run(b.Kubectl(), append([]string{"apply", "--server-side"}, files...)...) }}
+	batch := &contender{
+		name:    "wrangler BatchCreateCRDs",
+		install: func() { check(wranglercrd.BatchCreateCRDs(b.ctx, wrangler, nil, time.Minute, copies)) },
+	}
+	kubectl := &contender{
+		name:    "kubectl apply --server-side",
+		install: func() { b.run(b.Kubectl(), append([]string{"apply", "--server-side"}, files...)...) },
+	}
 	ours := &contender{name: "crd-manager apply", install: func() { b.run(b.binary, append([]string{"apply"}, files...)...) }}
 	contenders, writes := []*contender{bare, batch, kubectl, ours}, 0
 

@@ -132,7 +132,15 @@ func (b *bench) blocked() {
 	since, before := time.Now(), cpu(manager)
 	for turn := 0; time.Since(since) < window; turn++ {
 		// Every tenth change is to the object that holds the update.
-		must(b.objectsOf(crd, "v1").Patch(b.ctx, fmt.Sprint("object-", turn%10), types.MergePatchType, fmt.Appendf(nil, `{"spec": {"size": %d}}`, turn+2), metav1.PatchOptions{}))
+		must(
+			b.objectsOf(crd, "v1").Patch(
+				b.ctx,
+				fmt.Sprint("object-", turn%10),
+				types.MergePatchType,
+				fmt.Appendf(nil, `{"spec": {"size": %d}}`, turn+2),
+				metav1.PatchOptions{},
+			),
+		)
 		b.pause(time.Until(since.Add(time.Duration(turn+1) * 200 * time.Millisecond)))
 	}
 	atMost("Blocked, with five changes a second: millicores", 1000*float64(cpu(manager)-before)/float64(time.Since(since)), 10)
@@ -237,7 +245,11 @@ func (b *bench) gates() {
 		b.pause(window + 5*time.Second) // a new gate polls faster
 		since := time.Now()
 		b.pause(window)
-		return float64(len(slices.DeleteFunc(must(b.Requests(b.ctx, name)), func(r testcluster.Request) bool { return r.Time.Before(since) }))) / time.Since(since).Seconds()
+		return float64(
+			len(slices.DeleteFunc(must(b.Requests(b.ctx, name)), func(r testcluster.Request) bool { return r.Time.Before(since) })),
+		) / time.Since(
+			since,
+		).Seconds()
 	}
 	polling, watching := rate("polling", "get,list"), rate("watching", "get,list,watch")
 	fmt.Printf("  200 gates: %.0f requests a second with get and list, %.1f with watch too\n", polling, watching)

@@ -21,13 +21,31 @@ var sections = []struct {
 	name    string
 	measure func(*bench)
 }{
-	{"install", (*bench).install}, {"scale", (*bench).scale}, {"memory", (*bench).memory},
-	{"objects", (*bench).objects}, {"removal", (*bench).removal}, {"audit", (*bench).audit},
-	{"large", (*bench).large}, {"dense", (*bench).dense}, {"sources", (*bench).sources}, {"upgrade", (*bench).upgrade}, {"blocked", (*bench).blocked},
-	{"refused", (*bench).refused}, {"callers", (*bench).callers}, {"gates", (*bench).gates},
-	{"webhook", (*bench).webhook}, {"idle", (*bench).idle}, {"failover", (*bench).failover}, {"backups", (*bench).backups},
-	{"start", (*bench).firstStart}, {"releases", (*bench).releases},
-	{"held", (*bench).held}, {"huge", (*bench).huge}, {"charts", (*bench).charts},
+	{"install", (*bench).install},
+	{"scale", (*bench).scale},
+	{"memory", (*bench).memory},
+	{"objects", (*bench).objects},
+	{"removal", (*bench).removal},
+	{"audit", (*bench).audit},
+	{
+		"large", (*bench).large,
+	},
+	{"dense", (*bench).dense},
+	{"sources", (*bench).sources},
+	{"upgrade", (*bench).upgrade},
+	{"blocked", (*bench).blocked},
+	{"refused", (*bench).refused},
+	{"callers", (*bench).callers},
+	{"gates", (*bench).gates},
+	{"webhook", (*bench).webhook},
+	{"idle", (*bench).idle},
+	{"failover", (*bench).failover},
+	{"backups", (*bench).backups},
+	{"start", (*bench).firstStart},
+	{"releases", (*bench).releases},
+	{"held", (*bench).held},
+	{"huge", (*bench).huge},
+	{"charts", (*bench).charts},
 }
 
 func main() {

@@ -114,7 +114,8 @@ func (b *bench) migrate() {
 		})
 		since := time.Now()
 		whole.time(func() { b.run(b.binary, "apply", "-f", filepath.Join(b.Dir, b.folder(at(round+1)))) })
-		updates := slices.DeleteFunc(b.requestsSince(user, since), func(r testcluster.Request) bool { return r.Resource != "migrates" || !r.IsWrite() })
+		updates := slices.DeleteFunc(b.requestsSince(user, since),
+			func(r testcluster.Request) bool { return r.Resource != "migrates" || !r.IsWrite() })
 		rewriting = append(rewriting, updates[len(updates)-1].Time.Sub(updates[0].Time))
 	}
 	bare.print("10,000 bare updates that move storage")

@@ -27,7 +27,10 @@ func (b *bench) releases() {
 	var namespaces []string
 	for i := range 10 {
 		namespaces = append(namespaces, fmt.Sprint("team-", i))
-		must(b.Kube.CoreV1().Namespaces().Create(b.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespaces[i]}}, metav1.CreateOptions{}))
+		must(
+			b.Kube.CoreV1().Namespaces().Create(b.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespaces[i]}},
+				metav1.CreateOptions{}),
+		)
 	}
 	each(count, 4, func(i int) error {
 		chart := b.releaseChart(i)
@@ -64,8 +67,9 @@ func (b *bench) releaseChart(i int) string {
 		fmt.Fprintf(&fields, "field%d: {type: string, description: What field %d of release %d is for}, ", field, field, i)
 	}
 	files := map[string]string{
-		"Chart.yaml":            fmt.Sprintf("{apiVersion: v2, name: app-%d, version: 1.0.0}", i),
-		"templates/config.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Release.Name }}\ndata:\n  settings: |\n" + settings.String(),
+		"Chart.yaml": fmt.Sprintf("{apiVersion: v2, name: app-%d, version: 1.0.0}", i),
+		"templates/config.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Release.Name }}\ndata:\n  settings: |\n" +
+			settings.String(),
 	}
 	if i%5 == 0 {
 		files["crds/crd.yaml"] = fixture.YAML(fixture.Simple(fmt.Sprintf("kinds.app%d.example.com", i), fields.String()))

@@ -46,7 +46,10 @@ func (b *bench) scale() {
 func (b *bench) requestsForOneChange(folder, name string) int {
 	b.awaitQuiet()
 	since := time.Now()
-	check(os.WriteFile(filepath.Join(b.Dir, folder, name+".yaml"), []byte(fixture.YAML(fixture.Simple(name, wide+", shape: {type: string}"))), 0o644))
+	check(
+		os.WriteFile(filepath.Join(b.Dir, folder, name+".yaml"),
+			[]byte(fixture.YAML(fixture.Simple(name, wide+", shape: {type: string}"))), 0o644),
+	)
 	b.awaitPolicy("many", func(status v1alpha1.CRDPolicyStatus) bool { return status.ByName()[name].Generation == 2 })
 	b.pause(time.Second)
 	return len(b.requestsSince(user, since))

@@ -32,7 +32,10 @@ func (b *bench) webhook() {
 	b.awaitOutput(manager, "Serving policies")
 	// Under CreateOnly no repair competes for the cores.
 	must(b.Policies.Create(b.ctx, &v1alpha1.CRDPolicy{ObjectMeta: metav1.ObjectMeta{Name: "large"}, Spec: v1alpha1.CRDPolicySpec{
-		Sources: []v1alpha1.Source{{Directory: b.folder(crd)}}, Rules: []v1alpha1.Rule{{Name: "*", Mode: v1alpha1.ModeCreateOnly, Protect: v1alpha1.ProtectSchema}},
+		Sources: []v1alpha1.Source{
+			{Directory: b.folder(crd)},
+		},
+		Rules: []v1alpha1.Rule{{Name: "*", Mode: v1alpha1.ModeCreateOnly, Protect: v1alpha1.ProtectSchema}},
 	}}, metav1.CreateOptions{}))
 
 	added := 0
@@ -57,7 +60,10 @@ func (b *bench) webhook() {
 		update(&bareAdding, add)
 		update(&bareRemoving, remove)
 		b.withCannedWebhook("", func() { update(&leastAdding, add) })
-		putBack := fmt.Sprintf(`[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/added%d", "value": {"type": "string"}}]`, added)
+		putBack := fmt.Sprintf(
+			`[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/added%d", "value": {"type": "string"}}]`,
+			added,
+		)
 		b.withCannedWebhook(putBack, func() { update(&leastRemoving, remove) })
 		check(b.SetWebhook(b.ctx, manager.WebhookAddress(), ca, 10))
 		awaitState(v1alpha1.SchemaEnforced)
@@ -85,7 +91,13 @@ func (b *bench) withCannedWebhook(patch string, work func()) {
 			response.PatchType, response.Patch = new(admissionv1.PatchTypeJSONPatch), []byte(patch)
 		}
 		w.Header().Set("Content-Type", "application/json")
-		check(json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Response: response}))
+		check(
+			json.NewEncoder(
+				w,
+			).Encode(
+				admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Response: response},
+			),
+		)
 	}))
 	defer server.Close()
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})

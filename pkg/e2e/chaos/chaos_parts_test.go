@@ -30,7 +30,14 @@ type optionalParts struct {
 
 func (c *chaos) setUpParts() {
 	c.optionalParts = optionalParts{
-		pins: c.CRDName("pins"), losts: c.CRDName("losts"), remotes: c.CRDName("remotes"), shields: c.CRDName("shields"), depot: c.NewDepot(), certDir: c.T.TempDir(),
+		pins: c.CRDName(
+			"pins",
+		),
+		losts:   c.CRDName("losts"),
+		remotes: c.CRDName("remotes"),
+		shields: c.CRDName("shields"),
+		depot:   c.NewDepot(),
+		certDir: c.T.TempDir(),
 	}
 	c.depot.Secret("pull")
 	var err error
@@ -59,7 +66,9 @@ func (c *chaos) partsOf(release int) (crds []*fixture.CRD, source, rules string)
 	}
 	c.File("www/"+file, fixture.YAML(fixture.Simple(c.remotes, fmt.Sprintf("%s, extra%d: {type: string}", world.Size, release))))
 	return []*fixture.CRD{
-			fixture.Simple(c.pins, fmt.Sprintf("%s, mode: {type: string, default: release-%d}", world.Size, release)), fixture.Simple(c.losts, lost), fixture.Simple(c.shields, world.Size+","+world.Colour),
+			fixture.Simple(c.pins, fmt.Sprintf("%s, mode: {type: string, default: release-%d}", world.Size, release)),
+			fixture.Simple(c.losts, lost),
+			fixture.Simple(c.shields, world.Size+","+world.Colour),
 		}, fmt.Sprintf("{remote: {url: %q, secret: pull}}", c.depot.URL+"/"+file),
 		fmt.Sprintf(`{name: %s, accept: [%q]}, {name: %s, protect: Schema}`, c.losts, world.ColourRemoved, c.shields)
 }

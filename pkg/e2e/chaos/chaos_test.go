@@ -98,7 +98,12 @@ func TestChaos(t *testing.T) {
 			lost = append(lost, name)
 		}
 	}
-	if kept, err := c.Objects(c.keeps, "v1").Get(c.Ctx, "keeper", metav1.GetOptions{}); err != nil || len(world.LostValues(fixture.Content(`{shape: round}`), kept.Object["spec"], nil)) > 0 {
+	if kept, err := c.Objects(c.keeps, "v1").Get(
+		c.Ctx,
+		"keeper",
+		metav1.GetOptions{},
+	); err != nil ||
+		len(world.LostValues(fixture.Content(`{shape: round}`), kept.Object["spec"], nil)) > 0 {
 		lost = append(lost, "keeper")
 	}
 	assert.Empty(t, lost, "lost values")
@@ -109,7 +114,8 @@ func TestChaos(t *testing.T) {
 	assert.Positive(t, openings.Load())
 
 	rewrites := slices.DeleteFunc(c.Writes(), func(r testcluster.Request) bool { return r.Resource != "widgets" })
-	t.Logf("seed %d: %d faults %v; %d releases, %d object rewrites, %d open gates checked", seed, count, tally, c.newest, len(rewrites), openings.Load())
+	t.Logf("seed %d: %d faults %v; %d releases, %d object rewrites, %d open gates checked", seed, count, tally, c.newest,
+		len(rewrites), openings.Load())
 }
 
 func (c *chaos) setUp() {
@@ -131,8 +137,13 @@ func (c *chaos) deploy(release int) {
 		kept += "," + world.Shape
 	}
 	parts, source, rules := c.partsOf(release)
-	folder := c.Folder(append(parts, c.At(fmt.Sprint("v", release), world.Size, world.Colour), fixture.Simple(c.keeps, kept),
-		fixture.Simple(c.gadgets, fmt.Sprintf("%s, %s, extra%d: {type: string}", world.Size, world.Colour, release)), fixture.Simple(c.foreigns, world.Size))...)
+	folder := c.Folder(append(
+		parts,
+		c.At(fmt.Sprint("v", release), world.Size, world.Colour),
+		fixture.Simple(c.keeps, kept),
+		fixture.Simple(c.gadgets, fmt.Sprintf("%s, %s, extra%d: {type: string}", world.Size, world.Colour, release)),
+		fixture.Simple(c.foreigns, world.Size),
+	)...)
 	// As an optional CRD, the one that is held keeps no other from its removals.
 	rules += ", {name: " + c.keeps + ", optional: true}"
 	c.SetPolicy(c.Name, fmt.Sprintf(`sources: [{directory: %s}, %s], rules: [{name: "*", adopt: IfUnclaimed}, %s]`, folder, source, rules))
@@ -178,7 +189,8 @@ func (c *chaos) keepGating() (openings, falseOpenings *atomic.Int32, stop func()
 		}
 		openings.Add(1)
 		after, err := c.CRDs.Get(ctx, name, metav1.GetOptions{})
-		if err == nil && after.Generation == before.Generation && !fieldpath.Keeps(compat.RootSchema(&after.Spec, compat.StorageVersion(&after.Spec)), "spec.colour") {
+		if err == nil && after.Generation == before.Generation &&
+			!fieldpath.Keeps(compat.RootSchema(&after.Spec, compat.StorageVersion(&after.Spec)), "spec.colour") {
 			falseOpenings.Add(1)
 		}
 	})

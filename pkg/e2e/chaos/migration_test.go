@@ -47,7 +47,9 @@ func TestMigrationUnderFire(t *testing.T) {
 			switch rewrites.Add(1) {
 			case 700:
 				policy, err := w.Policies.Get(w.Ctx, w.Name, metav1.GetOptions{})
-				sawProgress.Store(err == nil && policy.Status.CRDs[0].State == v1alpha1.StateMigrating && policy.Status.CRDs[0].Migration.Total == count)
+				sawProgress.Store(
+					err == nil && policy.Status.CRDs[0].State == v1alpha1.StateMigrating && policy.Status.CRDs[0].Migration.Total == count,
+				)
 				manager.Kill()
 			case 1500:
 				narrowed.Store(true)

@@ -121,7 +121,9 @@ func TestUpgradeMovesToTheNewChartsImage(t *testing.T) {
 func TestRancherShowsADegradedPolicy(t *testing.T) {
 	w := world.Shared(t)
 	summarize := func() summary.Summary {
-		policy, err := w.Dynamic.Resource(v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.CRDPolicyResourceName)).Get(w.Ctx, w.Name, metav1.GetOptions{})
+		policy, err := w.Dynamic.Resource(
+			v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.CRDPolicyResourceName),
+		).Get(w.Ctx, w.Name, metav1.GetOptions{})
 		require.NoError(t, err)
 		return summary.Summarize(policy)
 	}

@@ -47,22 +47,27 @@ func TestChartGrantsExactlyTheKindsThatItManages(t *testing.T) {
 		require.NoError(t, err)
 		return string(text)
 	}
-	both, list := fixture.YAML(widget, gadget), asJSON(map[string]any{"apiVersion": "v1", "kind": "List", "items": []*fixture.CRD{widget, gadget}})
+	both, list := fixture.YAML(widget, gadget), asJSON(
+		map[string]any{"apiVersion": "v1", "kind": "List", "items": []*fixture.CRD{widget, gadget}},
+	)
 	federator := []string{world.HelmReleases, world.ProjectCharts}
 
 	for name, test := range map[string]struct {
 		bundle, values string
 		want           []string
 	}{
-		"two documents":         {both, "policy: {embedded: []}", []string{widgets, gadgets}},
-		"from a Windows editor": {"\ufeff---\r\n# first\r\n--- # CRDs\r\n" + strings.ReplaceAll(both, "\n", "\r\n"), "policy: {embedded: []}", []string{widgets, gadgets}},
-		"a List in JSON":        {list, "policy: {embedded: []}", []string{widgets, gadgets}},
-		"JSON as jq writes it":  {strings.ReplaceAll(asJSON(widget), "/", `\/`) + "\n" + asJSON(gadget) + "\n", "policy: {embedded: []}", []string{widgets, gadgets}},
+		"two documents": {both, "policy: {embedded: []}", []string{widgets, gadgets}},
+		"from a Windows editor": {"\ufeff---\r\n# first\r\n--- # CRDs\r\n" + strings.ReplaceAll(both, "\n", "\r\n"), "policy: {embedded: []}",
+			[]string{widgets, gadgets}},
+		"a List in JSON": {list, "policy: {embedded: []}", []string{widgets, gadgets}},
+		"JSON as jq writes it": {strings.ReplaceAll(asJSON(widget), "/", `\/`) + "\n" + asJSON(gadget) + "\n", "policy: {embedded: []}",
+			[]string{widgets, gadgets}},
 		"Lists in a List, and an empty item": {"{apiVersion: v1, kind: List, items: [null, " + list + "]}", "policy: {embedded: []}",
 			[]string{widgets, gadgets}},
 		"rules that leave one alone": {both, `policy: {embedded: [], rules: [{name: "*", mode: Require}, {name: "w?dgets.*", mode: Manage}]}`,
 			[]string{widgets}},
-		"a source that it cannot see":      {"", "{policy: {embedded: [], sources: [{configMap: a}]}, rbac: {objects: [" + gadgets + "]}}", []string{gadgets}},
+		"a source that it cannot see": {"", "{policy: {embedded: [], sources: [{configMap: a}]}, rbac: {objects: [" + gadgets + "]}}",
+			[]string{gadgets}},
 		"a distribution that is not known": {"", "{}", federator},
 		"another distribution":             {"", "distribution: other", append(federator, world.HelmCharts, world.HelmChartConfigs)},
 		"k3s, overridden for one": {"", "{distribution: k3s, policy: {rules: [{name: " + world.HelmCharts + ", overrideDistribution: true}]}}",
@@ -94,12 +99,14 @@ func TestRBACCommandPrintsWhatTheChartCannotSee(t *testing.T) {
 
 	args := strings.Fields(command)[1:]
 	values := w.File("rights.yaml", w.CLI(0, args...).Stdout)
-	assert.Equal(t, []string{w.Widgets}, objectRights(w, render(w, "--values", values, "--set=policy.embedded=null,policy.rules[0].name=*,policy.rules[0].mode=Require")))
+	assert.Equal(t, []string{w.Widgets},
+		objectRights(w, render(w, "--values", values, "--set=policy.embedded=null,policy.rules[0].name=*,policy.rules[0].mode=Require")))
 	assert.ElementsMatch(t, []string{w.Widgets, gadgets}, objectRights(w, w.CLI(0, "rbac", "-f", w.Path(crds...), "-o", "clusterrole").Stdout))
 
 	assert.Contains(t, w.CLI(0, append(args, "--subchart=crds")...).Stdout, "\ncrds:\n  rbac:\n")
 	roleOf := func(crd *fixture.CRD) map[string]rbacv1.ClusterRole {
-		return objectsIn[rbacv1.ClusterRole](w, w.CLI(0, "rbac", "-f", w.Path(crd), "-oclusterrole", "--service-account=a/b").Stdout, "ClusterRole")
+		return objectsIn[rbacv1.ClusterRole](w,
+			w.CLI(0, "rbac", "-f", w.Path(crd), "-oclusterrole", "--service-account=a/b").Stdout, "ClusterRole")
 	}
 	for name, role := range roleOf(crds[0]) {
 		assert.NotContains(t, roleOf(crds[1]), name, "the role for other files would replace this one")
@@ -118,7 +125,10 @@ func TestChartKnowsTheKindsOfItsEmbeddedBundles(t *testing.T) {
 	policy := w.File("policy.yaml", managerPod(w).Annotations[policyAnnotation])
 	kubeconfig := w.File("unused", "{apiVersion: v1, kind: Config, current-context: a, contexts: [{name: a, context: {cluster: a}}], "+
 		"clusters: [{name: a, cluster: {server: 'https://127.0.0.1:1'}}]}")
-	printed := w.Exec(kubeconfig, "", world.Binary, "rbac", "--policy-file", policy, "--distribution=other", "-o", "clusterrole").Succeeds(t).Stdout
+	printed := w.Exec(kubeconfig, "", world.Binary, "rbac", "--policy-file", policy, "--distribution=other", "-o",
+		"clusterrole").Succeeds(
+		t,
+	).Stdout
 	assert.Len(t, objectRights(w, printed), len(world.EmbeddedCRDs))
 	assert.ElementsMatch(t, objectRights(w, printed), objectRights(w, rendered))
 }

@@ -132,7 +132,8 @@ func TestOldFederatorLosesNoValue(t *testing.T) {
 	assert.Equal(t, w.Name, w.CRD(world.ProjectCharts).Labels[v1alpha1.LabelPolicy])
 	assert.Contains(t, w.AwaitEvent(w.Name, "NarrowingPrevented").Message, `"prometheus-federator"`)
 	_, metrics := w.HTTPGet(manager.Process, "/metrics")
-	assert.Contains(t, metrics, `crd_manager_crd_narrowings_prevented_total{crd="`+world.HelmCharts+`",policy="`+w.Name+`",writer="prometheus-federator"}`)
+	assert.Contains(t, metrics,
+		`crd_manager_crd_narrowings_prevented_total{crd="`+world.HelmCharts+`",policy="`+w.Name+`",writer="prometheus-federator"}`)
 
 	t.Log("k3s's own downgrade and upgrade go through untouched")
 	for _, edit := range []func(map[string]compat.Schema){world.Older, world.Newer} {
@@ -170,7 +171,8 @@ func TestWebhookLetsOnlyAdditionsIn(t *testing.T) {
 	w.Replace("same-schema", &fixture.CRD{Spec: before.Spec, ObjectMeta: metav1.ObjectMeta{Name: w.Widgets}})
 	assert.Equal(t, before.Generation, w.CRD(w.Widgets).Generation)
 	assert.Equal(t, before.Labels, w.CRD(w.Widgets).Labels)
-	w.AwaitMetric(manager.Process, `crd_manager_crd_narrowings_prevented_total{crd="`+w.Widgets+`",policy="`+w.Name+`",writer="kubectl-replace"} 1`)
+	w.AwaitMetric(manager.Process,
+		`crd_manager_crd_narrowings_prevented_total{crd="`+w.Widgets+`",policy="`+w.Name+`",writer="kubectl-replace"} 1`)
 
 	t.Log("a field and a version go in, and a write through that version keeps every value")
 	w.Replace("other", fixture.New(w.Widgets, fixture.Version("v2", world.Size+","+world.Shape)))
@@ -211,7 +213,8 @@ func TestWebhookLeavesTheOwnerAndOthersCRDs(t *testing.T) {
 	t.Log("a standby answers too")
 	callWebhookOf(w, startWebhookManager(w), patientTimeout)
 	w.Eventually(func(c *assert.CollectT) {
-		assert.Contains(c, w.RunKubectl(fixture.YAML(w.Widget(world.Colour)), "replace", "--dry-run=server", "-f", "-").Stderr, "FieldRemoved:spec.size")
+		assert.Contains(c, w.RunKubectl(fixture.YAML(w.Widget(world.Colour)), "replace", "--dry-run=server", "-f", "-").Stderr,
+			"FieldRemoved:spec.size")
 	})
 
 	t.Log("a lower level ends it")

@@ -44,7 +44,11 @@ func runAsPrinted(w *world.World, report audit.Report) {
 	programs := w.T.TempDir()
 	require.NoError(w.T, os.Symlink(world.Binary, filepath.Join(programs, "crd-manager")))
 	require.NoError(w.T, os.Symlink(w.Kubectl(), filepath.Join(programs, "kubectl")))
-	require.NoError(w.T, os.WriteFile(filepath.Join(programs, "editor"), []byte("#!/bin/sh\nsed 's/size: 99/size: 7/' \"$1\" >\"$1.new\" && mv \"$1.new\" \"$1\"\n"), 0o755))
+	require.NoError(
+		w.T,
+		os.WriteFile(filepath.Join(programs, "editor"),
+			[]byte("#!/bin/sh\nsed 's/size: 99/size: 7/' \"$1\" >\"$1.new\" && mv \"$1.new\" \"$1\"\n"), 0o755),
+	)
 	for _, result := range report.Results {
 		w.T.Log(result.Message, "\n", result.Command)
 		w.Exec(w.Kubeconfig, "", "env", "PATH="+programs+":"+os.Getenv("PATH"), "KUBE_EDITOR=editor", "sh", "-ec", result.Command).Succeeds(w.T)
@@ -80,7 +84,11 @@ func (k kind) put(version, name string, edits ...func(*unstructured.Unstructured
 	}
 	k.Eventually(func(c *assert.CollectT) {
 		var err error
-		object, err = k.Dynamic.Resource(world.ResourceOf(k.name, version)).Namespace(wanted.GetNamespace()).Apply(k.Ctx, name, wanted, metav1.ApplyOptions{FieldManager: "gitops"})
+		object, err = k.Dynamic.Resource(
+			world.ResourceOf(k.name, version),
+		).Namespace(
+			wanted.GetNamespace(),
+		).Apply(k.Ctx, name, wanted, metav1.ApplyOptions{FieldManager: "gitops"})
 		assert.NoError(c, err)
 	})
 	return object
@@ -100,7 +108,8 @@ func (k kind) become(versions ...string) {
 
 func (k kind) trimByHand(version string) {
 	k.T.Helper()
-	_, err := k.CRDs.Patch(k.Ctx, k.name, types.MergePatchType, fmt.Appendf(nil, `{"status": {"storedVersions": [%q]}}`, version), metav1.PatchOptions{}, "status")
+	_, err := k.CRDs.Patch(k.Ctx, k.name, types.MergePatchType,
+		fmt.Appendf(nil, `{"status": {"storedVersions": [%q]}}`, version), metav1.PatchOptions{}, "status")
 	require.NoError(k.T, err)
 }
 
@@ -131,15 +140,28 @@ func (k kind) putInLostNamespace(version, namespace string, edits ...func(*unstr
 	probe := fixture.Object(k.name, version, "probe", "")
 	probe.SetNamespace(namespace)
 	k.Eventually(func(c *assert.CollectT) {
-		_, err := k.Dynamic.Resource(world.ResourceOf(k.name, version)).Namespace(namespace).Create(k.Ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := k.Dynamic.Resource(
+			world.ResourceOf(k.name, version),
+		).Namespace(
+			namespace,
+		).Create(k.Ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		assert.True(c, apierrors.IsNotFound(err), "%v", err)
 	})
 }
 
 func newDependent(w *world.World, name string, owner *unstructured.Unstructured, version string) {
-	reference := metav1.OwnerReference{APIVersion: owner.GroupVersionKind().Group + "/" + version, Kind: owner.GetKind(), Name: owner.GetName(), UID: owner.GetUID()}
-	_, err := w.Kube.CoreV1().ConfigMaps("default").Create(w.Ctx,
-		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{reference}}, Data: map[string]string{"a": "hunter2"}}, metav1.CreateOptions{})
+	reference := metav1.OwnerReference{
+		APIVersion: owner.GroupVersionKind().Group + "/" + version, Kind: owner.GetKind(), Name: owner.GetName(),
+		UID: owner.GetUID(),
+	}
+	_, err := w.Kube.CoreV1().ConfigMaps("default").Create(
+		w.Ctx,
+		&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{reference}},
+			Data:       map[string]string{"a": "hunter2"},
+		},
+		metav1.CreateOptions{},
+	)
 	require.NoError(w.T, err)
 }
 

@@ -18,7 +18,10 @@ func TestPlanAndApply(t *testing.T) {
 	first := w.Path(w.At("v1", world.Size, world.Colour))
 	assert.Contains(t, w.CLI(0, "plan", "-f", first).Stdout, "1 to create")
 	w.RequireAbsent(w.Widgets)
-	w.Exec(w.UserKubeconfig, fixture.YAML(w.At("v1", world.Size, world.Colour))+"---\n{apiVersion: v1, kind: Namespace}", world.Binary, "apply", "-f", "-").Succeeds(t)
+	w.Exec(w.UserKubeconfig, fixture.YAML(w.At("v1", world.Size, world.Colour))+"---\n{apiVersion: v1, kind: Namespace}",
+		world.Binary, "apply", "-f", "-").Succeeds(
+		t,
+	)
 	w.CLI(0, "wait", w.Widgets+"/v1", "--timeout=0s")
 	assert.Equal(t, "manual", w.CRD(w.Widgets).Labels[v1alpha1.LabelPolicy])
 	w.ApplyMany(8)
@@ -35,7 +38,8 @@ func TestPlanAndApply(t *testing.T) {
 		DryRun, OK bool
 		CRDs       []struct{ Steps []string }
 	}
-	require.NoError(t, json.Unmarshal([]byte(w.CLI(0, "plan", "-f", w.Path(w.At("v2", world.Size, world.Colour)), "-o", "json").Stdout), &plan))
+	require.NoError(t,
+		json.Unmarshal([]byte(w.CLI(0, "plan", "-f", w.Path(w.At("v2", world.Size, world.Colour)), "-o", "json").Stdout), &plan))
 	assert.True(t, plan.DryRun && plan.OK)
 	assert.Equal(t, []string{"Expand", "MoveStorage", "Migrate", "Contract", "Mend", "DropVersions"}, plan.CRDs[0].Steps)
 	invalid := fixture.Simple(gadgets.Name, "size: {type: whole}")
@@ -62,7 +66,8 @@ func TestPlanOfALivePolicyGivesLinesToPaste(t *testing.T) {
 	w.Await(w.Widgets, v1alpha1.StateBlocked)
 
 	t.Log("apply keeps off a policy's CRDs")
-	assert.Contains(t, w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size, world.Shape)), "--adopt", "Always").Stdout, "belongs to policy "+w.Name)
+	assert.Contains(t, w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size, world.Shape)), "--adopt", "Always").Stdout,
+		"belongs to policy "+w.Name)
 	w.CLI(2, "apply", "--policy-file", w.File("same.yaml", world.PolicyYAML(w.Name, "sources: [{embedded: prometheus-federator}]")))
 
 	_, lines, _ := strings.Cut(w.CLI(1, "plan", "--policy", w.Name, "--bundle-dir", w.Bundles).Stdout, "rules:\n\n")

@@ -22,7 +22,8 @@ func TestDiffRecipe(t *testing.T) {
 	_, recipe, _ := strings.Cut(string(page), "## In CI")
 	recipe = strings.Split(recipe, "```")[1][len("sh"):]
 	run := func(script string) world.Outcome {
-		return w.Exec(w.UserKubeconfig, "", "env", "--chdir", w.Bundles+"/repo", "PATH="+filepath.Dir(world.Binary)+":"+os.Getenv("PATH"), "BASE=HEAD", "bash", "-euo", "pipefail", "-c", script)
+		return w.Exec(w.UserKubeconfig, "", "env", "--chdir", w.Bundles+"/repo",
+			"PATH="+filepath.Dir(world.Binary)+":"+os.Getenv("PATH"), "BASE=HEAD", "bash", "-euo", "pipefail", "-c", script)
 	}
 	w.File("repo/clusters/prod/a.yaml", fixture.YAML(fixture.Object(w.Widgets, "v1", "a", "colour: red")))
 	const commit = "git add . && git -c user.name=t -c user.email=t@example.com commit -qm next"

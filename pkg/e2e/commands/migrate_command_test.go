@@ -59,7 +59,8 @@ func TestMigrateDoesNotTakeAnUnservedVersionForEmpty(t *testing.T) {
 	k := newKind(w, "widgets", "v1")
 	w.StoreWidget("a", "size: 1, colour: red")
 	k.change(func(crd *fixture.CRD) {
-		crd.Spec = fixture.New(k.name, world.NotServed(fixture.Version("v1", world.Size+","+world.Colour)), fixture.Version("v2", world.Size)).Spec
+		crd.Spec = fixture.New(k.name, world.NotServed(fixture.Version("v1", world.Size+","+world.Colour)),
+			fixture.Version("v2", world.Size)).Spec
 	})
 	before := w.CRD(k.name)
 	assert.Contains(t, w.CLI(1, "migrate", k.name).Stdout, "--recover")
@@ -110,7 +111,8 @@ func TestMigrateDoesNotTrustATrimByHand(t *testing.T) {
 	w.StoreWidget("a", "size: 1, colour: red")
 	w.PatchObject(k.name, "v1", "a", `{"metadata": {"managedFields": [{}]}}`)
 	k.change(func(crd *fixture.CRD) {
-		crd.Spec = fixture.New(k.name, world.NotServed(fixture.Version("v1", world.Size+","+world.Colour)), fixture.Version("v2", world.Size)).Spec
+		crd.Spec = fixture.New(k.name, world.NotServed(fixture.Version("v1", world.Size+","+world.Colour)),
+			fixture.Version("v2", world.Size)).Spec
 	})
 	k.trimByHand("v2")
 	assert.Contains(t, w.CLI(0, "migrate", k.name).Stdout, "no object was rewritten")
@@ -137,7 +139,8 @@ func TestMendingAReferenceTakesNoValueFromItsDependent(t *testing.T) {
 	}
 	report, _ := w.Audit(owners.name)
 	require.Len(t, report.Results, 1)
-	assert.True(t, strings.HasPrefix(report.Results[0].Command, "crd-manager migrate "+owners.name+" "+k.name+" && "), report.Results[0].Command)
+	assert.True(t, strings.HasPrefix(report.Results[0].Command, "crd-manager migrate "+owners.name+" "+k.name+" && "),
+		report.Results[0].Command)
 	for _, name := range []string{"owned", "orphan"} {
 		w.RequireSpec("v1", name, privateValues)
 	}

@@ -31,7 +31,10 @@ func TestTutorial(t *testing.T) {
 	helm, err := testcluster.Tool("helm4")
 	require.NoError(t, err)
 	home := t.TempDir()
-	environment := []string{"HOME=" + home, "PATH=" + strings.Join([]string{filepath.Dir(world.Binary), filepath.Dir(w.Kubectl()), filepath.Dir(helm), os.Getenv("PATH")}, ":")}
+	environment := []string{
+		"HOME=" + home,
+		"PATH=" + strings.Join([]string{filepath.Dir(world.Binary), filepath.Dir(w.Kubectl()), filepath.Dir(helm), os.Getenv("PATH")}, ":"),
+	}
 
 	ran := consoleBlock.ReplaceAllStringFunc(string(page), func(block string) string {
 		session := "```console\n"

@@ -36,7 +36,10 @@ func TestArtefacts(t *testing.T) {
 	}
 	doesTheMainJob := func(command ...string) {
 		t.Helper()
-		manager := w.Start(w.UserKubeconfig, "env", append(append([]string{"--chdir", w.Bundles}, command...), "run", "--listen=127.0.0.1:0", "--kubeconfig", w.UserKubeconfig)...)
+		manager := w.Start(
+			w.UserKubeconfig,
+			"env",
+			append(append([]string{"--chdir", w.Bundles}, command...), "run", "--listen=127.0.0.1:0", "--kubeconfig", w.UserKubeconfig)...)
 		w.AwaitOutput(manager, "Serving policies")
 		w.AwaitCondition("default", v1alpha1.ConditionReady, true)
 		w.Overwrite("old-operator", w.Variant(world.ProjectCharts, world.Older))

@@ -26,7 +26,10 @@ func buildConsumer(w *world.World, module, pkg string, flags ...string) string {
 
 func goCommand(t *testing.T, folder string, args ...string) string {
 	t.Helper()
-	output, err := exec.CommandContext(t.Context(), "go", append([]string{"-C", filepath.Join(testcluster.Root(), folder)}, args...)...).CombinedOutput()
+	output, err := exec.CommandContext(
+		t.Context(),
+		"go",
+		append([]string{"-C", filepath.Join(testcluster.Root(), folder)}, args...)...).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	return string(output)
 }

@@ -59,7 +59,9 @@ func run(ctx context.Context, binary string, keep bool) (err error) {
 	if err != nil {
 		return err
 	}
-	manager, err := testcluster.StartProcess(testcluster.Command(context.WithoutCancel(ctx), kubeconfig, binary, "run", "--listen=127.0.0.1:0"))
+	manager, err := testcluster.StartProcess(
+		testcluster.Command(context.WithoutCancel(ctx), kubeconfig, binary, "run", "--listen=127.0.0.1:0"),
+	)
 	if err != nil {
 		return err
 	}
@@ -76,7 +78,8 @@ func run(ctx context.Context, binary string, keep bool) (err error) {
 	}
 	if keep {
 		heading("The cluster and the manager run until you press Ctrl-C")
-		fmt.Printf("export KUBECONFIG=%s\n%s get crdpolicies\ncurl http://%s/policies/default\n", cluster.Kubeconfig, cluster.Kubectl(), manager.Address())
+		fmt.Printf("export KUBECONFIG=%s\n%s get crdpolicies\ncurl http://%s/policies/default\n", cluster.Kubeconfig,
+			cluster.Kubectl(), manager.Address())
 		<-ctx.Done()
 	}
 	heading("Cleaning up")

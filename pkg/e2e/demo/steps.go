@@ -55,7 +55,9 @@ func (d demo) showAdoption(ctx context.Context) error {
 }
 
 func (d demo) showStatus(ctx context.Context) error {
-	if output, err := testcluster.Command(ctx, d.Kubeconfig, d.binary, "wait", "--policy=default", "--timeout=1m").CombinedOutput(); err != nil {
+	if output, err := testcluster.Command(
+		ctx, d.Kubeconfig, d.binary, "wait", "--policy=default", "--timeout=1m",
+	).CombinedOutput(); err != nil {
 		return fmt.Errorf("crd-manager wait: %w\n%s", err, output)
 	}
 	heading("crd-manager status")

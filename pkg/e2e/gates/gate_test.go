@@ -26,7 +26,10 @@ func TestOperatorsWaitBehindTheGate(t *testing.T) {
 	operator, err := testcluster.BuildIn("pkg/e2e", t.TempDir(), "operator", "./operator", world.BuildFlags()...)
 	require.NoError(t, err)
 	_, kubeconfig := w.NewUser("operator")
-	w.Grant("operator", "[{apiGroups: [replication.storage.openshift.io, helm.cattle.io], resources: [volumereplications, projecthelmcharts], verbs: [list, watch]}]")
+	w.Grant("operator",
+		"[{apiGroups: [replication.storage.openshift.io, helm.cattle.io], resources: [volumereplications, projecthelmcharts], "+
+			"verbs: [list, watch]}]",
+	)
 
 	crashed := w.Exec(kubeconfig, "", operator, "-start-timeout=2s")
 	assert.Equal(t, 1, crashed.Code)
@@ -94,7 +97,8 @@ func TestWaitCommand(t *testing.T) {
 	w := world.Shared(t)
 	_, nobody := w.NewUser(w.Name + "-nobody")
 	gadgets, log := w.CRDName("gadgets"), w.File("termination-log", "")
-	for _, misuse := range [][]string{{}, {"--revision", "r", w.Widgets}, {"Widget"}, {"--field", "spec.size"}, {w.Widgets + "/"}, {"-f", w.Bundles + "/absent"}} {
+	for _, misuse := range [][]string{{}, {"--revision", "r", w.Widgets}, {"Widget"}, {"--field", "spec.size"}, {w.Widgets + "/"},
+		{"-f", w.Bundles + "/absent"}} {
 		w.CLI(2, append([]string{"wait", "--termination-log", log}, misuse...)...)
 	}
 	assert.Contains(t, w.CLI(1, "wait", w.Widgets, "--timeout=300ms", "--termination-log", log).Stderr, "gave up after 300ms")
@@ -195,7 +199,8 @@ func TestFirstRequestSucceedsOnTheServerThatWasAsked(t *testing.T) {
 	// In turn: while a server sets up one kind, it can publish another's schema before that is in force.
 	for i := range 8 {
 		updated := createBehind(gate.CRD(name(i)).WithFields("spec.colour"), name(i), "b", "colour: red")
-		require.NoError(t, w.TryEdit(w.Ctx, "someone", name(i), func(crd *fixture.CRD) { crd.Spec = fixture.Simple(name(i), world.Size+","+world.Colour).Spec }))
+		require.NoError(t,
+			w.TryEdit(w.Ctx, "someone", name(i), func(crd *fixture.CRD) { crd.Spec = fixture.Simple(name(i), world.Size+","+world.Colour).Spec }))
 		require.NoError(t, <-updated)
 	}
 }

@@ -42,8 +42,11 @@ func TestPolicyGateDoesNotNeedTheManager(t *testing.T) {
 func TestRulesWithVersionsFieldsAndOptional(t *testing.T) {
 	w := world.Shared(t)
 	manager := w.Manager()
-	w.SetPolicy(w.Name, fmt.Sprintf("rules: [{name: %s, mode: Require, versions: [v2], fields: [spec.colour]}, {name: %s, mode: Require, optional: true}]",
-		w.Widgets, w.CRDName("extras")))
+	w.SetPolicy(
+		w.Name,
+		fmt.Sprintf("rules: [{name: %s, mode: Require, versions: [v2], fields: [spec.colour]}, {name: %s, mode: Require, optional: true}]",
+			w.Widgets, w.CRDName("extras")),
+	)
 	w.Install("someone", w.Widget(world.Size, world.Colour))
 	assert.Contains(t, w.Await(w.Widgets, v1alpha1.StateForeign, v1alpha1.ReasonRequirementNotMet).Message, "version v2")
 	w.Overwrite("someone", fixture.New(w.Widgets, fixture.Version("v1", world.Colour), fixture.Version("v2", world.Size)))
@@ -57,7 +60,10 @@ func TestRulesWithVersionsFieldsAndOptional(t *testing.T) {
 func TestRollingUpgrade(t *testing.T) {
 	w := world.Shared(t)
 	gadgets := w.CRDName("gadgets")
-	sources := map[string]string{"1": w.Folder(w.Widget(world.Size, world.Colour)), "2": w.Folder(w.Widget(world.Size, world.Shape), fixture.Simple(gadgets, world.Size))}
+	sources := map[string]string{
+		"1": w.Folder(w.Widget(world.Size, world.Colour)),
+		"2": w.Folder(w.Widget(world.Size, world.Shape), fixture.Simple(gadgets, world.Size)),
+	}
 	fields := map[string]string{"1": "colour: red", "2": "shape: round"}
 	var manager *testcluster.Process
 	// roll starts a revision's operator, which writes its field the moment that its gate opens,
@@ -75,7 +81,8 @@ func TestRollingUpgrade(t *testing.T) {
 		if manager != nil {
 			require.Zero(t, manager.Stop())
 		}
-		manager = w.Manager("--revision", revision, "--policy-file", w.File(revision+".yaml", world.PolicyYAML(w.Name, "sources: [{directory: "+sources[revision]+"}]")))
+		manager = w.Manager("--revision", revision, "--policy-file",
+			w.File(revision+".yaml", world.PolicyYAML(w.Name, "sources: [{directory: "+sources[revision]+"}]")))
 		w.AwaitPolicy(w.Name, func(c *assert.CollectT, status v1alpha1.CRDPolicyStatus) {
 			assert.Equal(c, revision, status.Revision)
 			assert.Contains(c, status.ReadyRevisions, revision)

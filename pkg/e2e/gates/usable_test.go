@@ -51,7 +51,8 @@ func TestGateOnManifestsComparesTypesAndSubresources(t *testing.T) {
 	}
 
 	t.Log("a live CRD that takes more than the operator writes is fine")
-	for _, wider := range []string{"size: {type: number}", "size: {x-kubernetes-int-or-string: true}", "size: {x-kubernetes-preserve-unknown-fields: true}"} {
+	for _, wider := range []string{"size: {type: number}", "size: {x-kubernetes-int-or-string: true}",
+		"size: {x-kubernetes-preserve-unknown-fields: true}"} {
 		w.Overwrite("someone", w.Reporting(wider, "status", "scale"))
 		assert.NoError(t, w.Gate(w.Config, gate.Manifests(w.Reporting(world.Size, "status"))).Check(w.Ctx), wider)
 	}

@@ -64,5 +64,8 @@ func hideRecords(w *world.World) {
 	w.T.Helper()
 	_, w.UserKubeconfig = w.NewUser(w.Name + "-blind")
 	w.Grant(w.Name+"-blind", fmt.Sprintf(
-		`[{apiGroups: [apiextensions.k8s.io, crdmanager.cattle.io, admissionregistration.k8s.io, %s.example.com], resources: ["*"], verbs: ["*"]}]`, w.Name))
+		`[{apiGroups: [apiextensions.k8s.io, crdmanager.cattle.io, admissionregistration.k8s.io, %s.example.com], resources: ["*"], `+
+			`verbs: ["*"]}]`,
+		w.Name,
+	))
 }

@@ -50,7 +50,13 @@ func TestAuditFindsWhatHelmLeftBehindAndApplyCatchesUp(t *testing.T) {
 func TestRecordsInConfigMapsAreRead(t *testing.T) {
 	w := world.Shared(t)
 	for _, chart := range []string{inFolder(w, "1.0.0", w.Widget(world.Size)), inFolder(w, "2.0.0", w.Widget(world.Size, world.Shape))} {
-		w.Exec(w.Kubeconfig, "", "env", append([]string{"HELM_DRIVER=configmap"}, w.HelmArgs("helm3", "upgrade", "--install", "op", chart)...)...).Succeeds(t)
+		w.Exec(
+			w.Kubeconfig,
+			"",
+			"env",
+			append([]string{"HELM_DRIVER=configmap"}, w.HelmArgs("helm3", "upgrade", "--install", "op", chart)...)...).Succeeds(
+			t,
+		)
 	}
 	w.CLI(0, "apply", "--helm-release", w.Name+"/op")
 	assert.True(t, w.Has(w.Widgets, "spec.shape"))
@@ -85,7 +91,8 @@ func TestAuditWithoutTheRightToRecords(t *testing.T) {
 	report, code := w.Audit(w.Widgets)
 	assert.Zero(t, code)
 	assert.Empty(t, report.Results, "a claim is not stale because its record is hidden")
-	assert.True(t, slices.ContainsFunc(report.Unchecked, func(u audit.Unchecked) bool { return slices.Contains(u.Checks, audit.BehindRelease) }))
+	assert.True(t,
+		slices.ContainsFunc(report.Unchecked, func(u audit.Unchecked) bool { return slices.Contains(u.Checks, audit.BehindRelease) }))
 }
 
 func TestAManagerRemovesNothingUntilTheReleaseIsDeployed(t *testing.T) {
@@ -97,7 +104,8 @@ func TestAManagerRemovesNothingUntilTheReleaseIsDeployed(t *testing.T) {
 		w.Await(w.Widgets, v1alpha1.StateCurrent)
 
 		next := fixture.YAML(w.Widget(world.Size, world.Shape))
-		require.NotZero(w.T, w.Helm(helm, "upgrade", "op", w.OwnChart("op", "2.0.0", files{"crds/a.yaml": next, "templates/a.yaml": world.FailingHook})).Code)
+		require.NotZero(w.T,
+			w.Helm(helm, "upgrade", "op", w.OwnChart("op", "2.0.0", files{"crds/a.yaml": next, "templates/a.yaml": world.FailingHook})).Code)
 		w.AwaitField(w.Widgets, "spec.shape")
 		w.AwaitPolicy(w.Name, func(c *assert.CollectT, status v1alpha1.CRDPolicyStatus) {
 			assert.Equal(c, []v1alpha1.Kept{{ID: world.ColourRemoved, Reason: v1alpha1.KeptHelmRelease}}, status.ByName()[w.Widgets].Kept)
@@ -133,7 +141,8 @@ func TestAManagerReadsARecordOnlyWhenItChanges(t *testing.T) {
 // withSubchart has its CRD only in a subchart, which a value switches on.
 func withSubchart(w *world.World, version string, crd *fixture.CRD) string {
 	return w.OwnChart("op", version, files{
-		"values.yaml": "sub: {enabled: false}", "charts/sub/Chart.yaml": "{apiVersion: v2, name: sub, version: 0.1.0}", "charts/sub/crds/a.yaml": fixture.YAML(crd),
+		"values.yaml": "sub: {enabled: false}", "charts/sub/Chart.yaml": "{apiVersion: v2, name: sub, version: 0.1.0}",
+		"charts/sub/crds/a.yaml": fixture.YAML(crd),
 	}, "{name: sub, version: 0.1.0, condition: sub.enabled}")
 }
 
@@ -145,7 +154,8 @@ func TestSubchartsAreKnownOnlyThroughTheirChart(t *testing.T) {
 
 	output := w.CLI(1, "plan", "--helm-release", "*/*", "--strict").Stdout
 	assert.Contains(t, output, "--chart CHART --release op -n "+w.Name)
-	w.CLI(0, "plan", "--helm-release", "*/*", "--strict", "--chart", next, "--release", "op", "-n", w.Name, "--set", "sub.enabled=true", "--adopt", "IfUnclaimed")
+	w.CLI(0, "plan", "--helm-release", "*/*", "--strict", "--chart", next, "--release", "op", "-n", w.Name, "--set",
+		"sub.enabled=true", "--adopt", "IfUnclaimed")
 	manager := w.Manager()
 	follow(w)
 	w.AwaitNotes(v1alpha1.NoteReleaseIncomplete, w.Name+"/op")
@@ -157,7 +167,8 @@ func TestSubchartsAreKnownOnlyThroughTheirChart(t *testing.T) {
 	w.Helm("helm3", "package", next, "--destination", w.WorkDir).Succeeds(t)
 	archive, err := os.ReadFile(filepath.Join(w.WorkDir, w.Name+"-op-2.0.0.tgz"))
 	require.NoError(t, err)
-	helmChart := fixture.Object(world.HelmCharts, "v1", "op", fmt.Sprintf("targetNamespace: %s, chartContent: %q", w.Name, base64.StdEncoding.EncodeToString(archive)))
+	helmChart := fixture.Object(world.HelmCharts, "v1", "op",
+		fmt.Sprintf("targetNamespace: %s, chartContent: %q", w.Name, base64.StdEncoding.EncodeToString(archive)))
 	helmChart.SetKind("HelmChart")
 	helmChart.SetNamespace(metav1.NamespaceSystem)
 	w.Store(world.HelmCharts, helmChart)

@@ -21,14 +21,16 @@ func TestPlanNamesWhatHelmWouldDelete(t *testing.T) {
 	first := w.OwnChart("op", "1.0.0", files{"templates/a.yaml": switched, "templates/b.yaml": fixture.YAML(gadgets(w, world.Size))})
 	w.Helm("helm4", "install", "op", first, "--set", "crds=hunter2").Succeeds(t)
 	deleted := []string{w.Widgets + " DeletedByHelm"}
-	moved := w.OwnChart("op", "2.0.0", files{"crds/a.yaml": fixture.YAML(w.Widget(world.Size)), "templates/b.yaml": fixture.YAML(gadgets(w, world.Size))})
+	moved := w.OwnChart("op", "2.0.0",
+		files{"crds/a.yaml": fixture.YAML(w.Widget(world.Size)), "templates/b.yaml": fixture.YAML(gadgets(w, world.Size))})
 
 	for name, test := range map[string]struct{ args, want []string }{
 		"the release's own values keep it on": {[]string{"--chart", first}, nil},
 		"other values switch it off":          {[]string{"--chart", first, "--set", "other=1"}, deleted},
 		"it is dropped":                       {[]string{"--chart", inTemplates(w, "2.0.0", gadgets(w, world.Size))}, deleted},
 		"it is moved":                         {[]string{"--chart", moved, "--release", "op", "-n", w.Name}, deleted},
-		"the last is dropped":                 {[]string{"--chart", w.OwnChart("op", "2.0.0", nil)}, []string{w.CRDName("gadgets") + " DeletedByHelm", deleted[0]}},
+		"the last is dropped": {[]string{"--chart", w.OwnChart("op", "2.0.0", nil)},
+			[]string{w.CRDName("gadgets") + " DeletedByHelm", deleted[0]}},
 	} {
 		effects, code := w.HelmEffects(append(test.args, "--adopt", "Always", "--strict")...)
 		assert.Equal(t, test.want, effects, name)
@@ -95,7 +97,10 @@ func TestAnOwnerThatIsGoneBesideALiveOne(t *testing.T) {
 	require.NoError(t, err)
 	crd := w.Widget(world.Size)
 	crd.OwnerReferences = []metav1.OwnerReference{
-		{APIVersion: "v1", Kind: "Namespace", Name: "vanished", UID: "1"}, {APIVersion: "v1", Kind: "Namespace", Name: w.Name, UID: namespace.UID},
+		{
+			APIVersion: "v1", Kind: "Namespace", Name: "vanished", UID: "1",
+		},
+		{APIVersion: "v1", Kind: "Namespace", Name: w.Name, UID: namespace.UID},
 	}
 	w.Install("someone", crd)
 	w.StoreWidget("a", "size: 1")
@@ -132,7 +137,9 @@ func TestAVersionThatAReleaseNamesIsKept(t *testing.T) {
 func TestAStrandedReleaseIsFoundAndRepaired(t *testing.T) {
 	world.ForEachHelm(t, func(w *world.World, helm string) {
 		w.CLI(0, "apply", "-f", w.Path(w.At("v1", world.Size)))
-		note := fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: note}, data: {text: "apiVersion: %s.example.com/v1 Widget"}}`, w.Name)
+		note := fmt.Sprintf(
+			`{apiVersion: v1, kind: ConfigMap, metadata: {name: note}, data: {text: "apiVersion: %s.example.com/v1 Widget"}}`, w.Name,
+		)
 		first := w.OwnChart("shop", "1.0.0", files{"templates/a.yaml": own(w, "v1", "size: 1"), "templates/b.yaml": note})
 		w.Helm(helm, "install", "shop", first, "--set", "password=hunter2").Succeeds(w.T)
 		before := w.Helm(helm, "get", "all", "shop").Succeeds(w.T).Stdout

@@ -90,7 +90,8 @@ func TestUpgradeSeesTheValuesThatHelmSees(t *testing.T) {
 		w.Helm(helm, "install", "op", w.OwnChart("op", "1.0.0", files{"templates/a.yaml": crd})).Succeeds(w.T)
 		w.StoreWidget("a", "size: 1")
 		// Under --reuse-values the new chart's default is not there, so the CRD leaves the manifest.
-		switched := w.OwnChart("op", "2.0.0", files{"values.yaml": "crds: true", "templates/a.yaml": "{{- if .Values.crds }}\n" + crd + "{{- end }}"})
+		switched := w.OwnChart("op", "2.0.0",
+			files{"values.yaml": "crds: true", "templates/a.yaml": "{{- if .Values.crds }}\n" + crd + "{{- end }}"})
 		output := w.HelmUpgrade(helm, "piped: hunter2", "op", switched, "--reuse-values", "-f", "-").Succeeds(w.T)
 		assert.Contains(w.T, output.Stderr, w.Widgets+" is protected")
 		assert.NotContains(w.T, output.Stderr, "hunter2")
@@ -129,14 +130,18 @@ func TestThePluginUpgradesFromARepository(t *testing.T) {
 		w.Helm(helm, "install", "op", withSubchart(w, "1.0.0", w.Widget(world.Size)), "--set", "sub.enabled=true").Succeeds(w.T)
 		w.Helm(helm, "package", withSubchart(w, "2.0.0", w.Widget(world.Size, world.Shape)), "--destination", www).Succeeds(w.T)
 		w.Helm(helm, "repo", "index", www).Succeeds(w.T)
-		w.Helm(helm, "repo", "add", "depot", d.URL, "--ca-file", d.CAFile, "--username", world.DepotUser, "--password", world.DepotPassword).Succeeds(w.T)
+		w.Helm(helm, "repo", "add", "depot", d.URL, "--ca-file", d.CAFile, "--username", world.DepotUser, "--password",
+			world.DepotPassword).Succeeds(
+			w.T,
+		)
 
 		description, err := os.ReadFile(filepath.Join(testcluster.Root(), "scripts", "helm-plugin.yaml"))
 		require.NoError(w.T, err)
 		plugin := filepath.Dir(w.File(".helm/plugins/crds/plugin.yaml", string(description)))
 		require.NoError(w.T, os.Symlink(w.Program, filepath.Join(plugin, "crd-manager-"+runtime.GOOS+"-"+runtime.GOARCH)))
 		// Helm takes its own global flags away, and hands them on in variables.
-		environment := append(w.HelmArgs(helm, "crds", "upgrade", "op", "depot/"+w.Name+"-op", "--kubeconfig", w.Kubeconfig), "--namespace", w.Name)
+		environment := append(w.HelmArgs(helm, "crds", "upgrade", "op", "depot/"+w.Name+"-op", "--kubeconfig", w.Kubeconfig),
+			"--namespace", w.Name)
 		environment = slices.DeleteFunc(environment, func(word string) bool { return strings.HasPrefix(word, "HELM_NAMESPACE=") })
 		w.Exec(w.File("empty", ""), "", "env", environment...).Succeeds(w.T)
 		requireRevision(w, 2)

@@ -52,7 +52,10 @@ func startCanary(w *world.World, servers ...dynamic.Interface) *canary {
 }
 
 func (c *canary) change(ctx context.Context, w *world.World, stamp int64, servers []dynamic.Interface) {
-	patch := fmt.Sprintf(`[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/stamp/default", "value": %d}]`, stamp)
+	patch := fmt.Sprintf(
+		`[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/stamp/default", "value": %d}]`,
+		stamp,
+	)
 	crd, err := w.CRDs.Patch(ctx, w.Widgets, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
 	if err != nil {
 		return // those who wait for it fail
@@ -63,7 +66,8 @@ func (c *canary) change(ctx context.Context, w *world.World, stamp int64, server
 	for _, server := range servers {
 		widgets := server.Resource(world.ResourceOf(w.Widgets, "v1")).Namespace(metav1.NamespaceDefault)
 		err := wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-			object, err := widgets.Create(ctx, fixture.Object(w.Widgets, "v1", "probe", ""), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			object, err := widgets.Create(ctx, fixture.Object(w.Widgets, "v1", "probe", ""),
+				metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			return err == nil && valuePath{"spec", "stamp"}.holds(object.Object, stamp), nil
 		})
 		if err != nil {

@@ -111,7 +111,10 @@ func (s *script) firstVersions(d dice) []crdVersion {
 		d.addField(root)
 	}
 	d.changeLimit(root)
-	first := crdVersion{Name: oneOf(d, versionNames[:3]...), Served: true, Storage: true, Schema: &apiextv1.CustomResourceValidation{OpenAPIV3Schema: root}}
+	first := crdVersion{
+		Name: oneOf(d, versionNames[:3]...), Served: true, Storage: true,
+		Schema: &apiextv1.CustomResourceValidation{OpenAPIV3Schema: root},
+	}
 	if d.percent(50) {
 		toggleStatus(&first)
 	}
@@ -215,7 +218,9 @@ func toggleScale(version *crdVersion) {
 		version.Subresources.Scale = nil
 		return
 	}
-	version.Subresources.Scale = &apiextv1.CustomResourceSubresourceScale{SpecReplicasPath: ".spec.replicas", StatusReplicasPath: ".status.replicas"}
+	version.Subresources.Scale = &apiextv1.CustomResourceSubresourceScale{
+		SpecReplicasPath: ".spec.replicas", StatusReplicasPath: ".status.replicas",
+	}
 }
 
 func (d dice) field() schemaNode {

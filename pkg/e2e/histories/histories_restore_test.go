@@ -63,7 +63,8 @@ func (k *kindRun) editOneValue(d dice, name string) {
 		was, found := path.find(spec)
 		isScalar := !slices.Contains([]reflect.Kind{reflect.Map, reflect.Slice, reflect.Invalid}, reflect.ValueOf(was).Kind())
 		isNearLoss := slices.ContainsFunc(k.acceptedLosses, func(lost loss) bool { return lost.path.isNear(path) })
-		if found && isScalar && !isEdited && path[0] == "spec" && len(path) > 1 && !path.isInList() && !isNearLoss && !reflect.DeepEqual(was, value) {
+		if found && isScalar && !isEdited && path[0] == "spec" && len(path) > 1 && !path.isInList() && !isNearLoss &&
+			!reflect.DeepEqual(was, value) {
 			parent, _ := path[:len(path)-1].find(spec)
 			parent.(map[string]any)[path[len(path)-1].(string)], isEdited = value, true
 		}

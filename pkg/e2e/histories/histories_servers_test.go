@@ -69,14 +69,21 @@ func newHistoryServers(w *world.World) *historyServers {
 
 	address := webhooks.URL + "/convert"
 	s.conversion = &apiextv1.CustomResourceConversion{Strategy: apiextv1.WebhookConverter, Webhook: &apiextv1.WebhookConversion{
-		ConversionReviewVersions: []string{"v1"}, ClientConfig: &apiextv1.WebhookClientConfig{URL: &address, CABundle: world.CertificateOf(webhooks)},
+		ConversionReviewVersions: []string{
+			"v1",
+		},
+		ClientConfig: &apiextv1.WebhookClientConfig{URL: &address, CABundle: world.CertificateOf(webhooks)},
 	}}
 	caBundle, err := json.Marshal(world.CertificateOf(webhooks))
 	require.NoError(w.T, err)
 	w.CreateAdmission("ValidatingWebhookConfiguration", "validatingwebhookconfigurations", w.AdmissionName(), fmt.Sprintf(
-		`webhooks: [{name: slow.example.org, clientConfig: {url: %q, caBundle: %s}, admissionReviewVersions: [v1], sideEffects: None, timeoutSeconds: 4,
+		`webhooks: [{name: slow.example.org, clientConfig: {url: %q, caBundle: %s}, admissionReviewVersions: [v1], sideEffects: `+
+			`None, timeoutSeconds: 4,
 		rules: [{apiGroups: ["*"], apiVersions: ["*"], resources: [%[3]s, %[3]s/status], operations: [CREATE, UPDATE]}]}]`,
-		webhooks.URL+"/admit", caBundle, admittedPlural))
+		webhooks.URL+"/admit",
+		caBundle,
+		admittedPlural,
+	))
 	return s
 }
 

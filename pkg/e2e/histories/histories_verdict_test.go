@@ -201,5 +201,6 @@ func (l loss) String() string {
 	if l.writtenAt != "" {
 		how = "after a write-back at " + l.writtenAt
 	}
-	return fmt.Sprintf("%s of %s was %s, shown at %s %s the update, and is %s %s", l.path, l.object, compactJSON(l.value), l.version, when, now, how)
+	return fmt.Sprintf("%s of %s was %s, shown at %s %s the update, and is %s %s", l.path, l.object, compactJSON(l.value),
+		l.version, when, now, how)
 }

@@ -118,7 +118,8 @@ func (p *trial) run(seed uint64) {
 		goal = p.specOf(plain(random.Change(compat.RootSchema(live, "v1"))))
 	}
 	liveSpec := fieldpath.Find(compat.RootSchema(live, "v1"), "spec")
-	story := fmt.Sprintf("seed %d\nlive:\n%s\ngoal:\n%s", seed, fixture.YAML(liveSpec), fixture.YAML(fieldpath.Find(compat.RootSchema(goal, "v1"), "spec")))
+	story := fmt.Sprintf("seed %d\nlive:\n%s\ngoal:\n%s", seed, fixture.YAML(liveSpec),
+		fixture.YAML(fieldpath.Find(compat.RootSchema(goal, "v1"), "spec")))
 
 	p.serve(live)
 	stored := map[string]any{}
@@ -161,13 +162,13 @@ func (p *trial) run(seed uint64) {
 		lost := world.LostValues(before, after, fieldpath.Find(compat.RootSchema(expanded, "v1"), "spec"))
 		invalid := p.validity(after)
 		says := func(effect harm.Effect) bool {
-			return slices.ContainsFunc(harms[name], func(h harm.Harm) bool { return h.Effect == effect && !h.Misfit })
+			return slices.ContainsFunc(harms[name], func(h harm.Harm) bool { return h.Effect == effect && !h.WrongType })
 		}
 		about := fmt.Sprintf("object %v became %v (%v); we said %v; %s", before, after, invalid, harms[name], story)
 		require.Equal(p.T, len(lost) > 0, says(harm.LosesValue), about)
 		require.Equal(p.T, invalid != nil, says(harm.BecomesInvalid), about)
 		// The API server keeps a value of the wrong type. It is we who remove it, once that is accepted.
-		require.False(p.T, invalid == nil && slices.ContainsFunc(harms[name], func(h harm.Harm) bool { return h.Misfit }), about)
+		require.False(p.T, invalid == nil && slices.ContainsFunc(harms[name], func(h harm.Harm) bool { return h.WrongType }), about)
 		for _, effect := range []harm.Effect{harm.LosesValue, harm.ChangesValue, harm.BecomesInvalid} {
 			if says(effect) {
 				p.seen[string(effect)]++

@@ -82,7 +82,8 @@ func TestAnnotationsThatLeaveNoRoomAtAll(t *testing.T) {
 		w.Install("kubectl-client-side-apply", theirs)
 	}
 	w.Manager()
-	w.Release(fmt.Sprintf("{name: %s, adopt: IfUnclaimed}, {name: %s, mode: Require, protect: Prune}", w.Widgets, required), w.Widget(world.Size, world.Colour))
+	w.Release(fmt.Sprintf("{name: %s, adopt: IfUnclaimed}, {name: %s, mode: Require, protect: Prune}", w.Widgets, required),
+		w.Widget(world.Size, world.Colour))
 	for _, name := range []string{w.Widgets, required} {
 		w.Follow(w.Await(name, v1alpha1.StateRejected, v1alpha1.ReasonTooLarge).Message)
 	}

@@ -148,7 +148,8 @@ func TestAdviceNamesThePolicyFile(t *testing.T) {
 	w.StoreWidget("a", "size: 1")
 	run := func(rule string, crd *fixture.CRD, state v1alpha1.State) string {
 		t.Helper()
-		file := w.File("policy.yaml", world.PolicyYAML(w.Name, fmt.Sprintf("sources: [{directory: %s}], rules: [{name: %s, %s}]", w.Folder(crd), w.Widgets, rule)))
+		file := w.File("policy.yaml",
+			world.PolicyYAML(w.Name, fmt.Sprintf("sources: [{directory: %s}], rules: [{name: %s, %s}]", w.Folder(crd), w.Widgets, rule)))
 		manager := w.Manager("--policy-file", file)
 		w.AwaitOutput(manager, "Serving policies")
 		message := w.Await(w.Widgets, state).Message
@@ -163,7 +164,8 @@ func TestAdviceNamesThePolicyFile(t *testing.T) {
 
 	message = run(adopt, w.Widget(world.Colour, world.Shape), v1alpha1.StateBlocked)
 	assert.Contains(t, message, "--policy-file")
-	run("accept: ["+regexp.MustCompile(`"FieldRemoved:[^"]+"`).FindString(message)+"]", w.Widget(world.Colour, world.Shape), v1alpha1.StateCurrent)
+	run("accept: ["+regexp.MustCompile(`"FieldRemoved:[^"]+"`).FindString(message)+"]", w.Widget(world.Colour, world.Shape),
+		v1alpha1.StateCurrent)
 	assert.False(t, w.Has(w.Widgets, "spec.size"))
 
 	t.Log("a policy that was applied by hand is edited in the cluster")
@@ -176,7 +178,8 @@ func TestAdviceNamesThePolicyFile(t *testing.T) {
 
 func TestAdviceNamesFlagsUnderFilename(t *testing.T) {
 	t.Parallel()
-	for name, theirs := range map[string]func(*fixture.CRD) *fixture.CRD{"unclaimed": (*fixture.CRD).DeepCopy, "claimed": world.ClaimedByHelm} {
+	for name, theirs := range map[string]func(*fixture.CRD) *fixture.CRD{"unclaimed": (*fixture.CRD).DeepCopy,
+		"claimed": world.ClaimedByHelm} {
 		t.Run(name, func(t *testing.T) {
 			w := world.Shared(t)
 			w.Install("someone", theirs(w.Widget(world.Size, world.Colour)))

@@ -43,7 +43,9 @@ func policyDenier(reason metav1.StatusReason) denier {
 		name := w.AdmissionPolicy(requests, `{expression: "false", message: `+freeze+`, reason: `+string(reason)+`}`)
 		return name, func() {
 			w.RunKubectl("", "patch", "validatingadmissionpolicy", name, "--type=json", "-p",
-				`[{"op": "add", "path": "/spec/matchConditions/-", "value": {"name": "others", "expression": "request.userInfo.username != '`+w.Name+`'"}}]`).Succeeds(w.T)
+				`[{"op": "add", "path": "/spec/matchConditions/-", "value": {"name": "others", "expression": "request.userInfo.username `+
+					`!= '`+w.Name+`'"}}]`,
+			).Succeeds(w.T)
 		}
 	}
 }
@@ -52,7 +54,8 @@ var deniers = map[string]denier{
 	"webhook with 403": webhookDenier(world.Denied(http.StatusForbidden, freeze)),
 	// As the validators that kubebuilder scaffolds do.
 	"webhook with fields": webhookDenier(admissionv1.AdmissionResponse{
-		Result: &apierrors.NewInvalid(schema.GroupKind{Kind: "Widget"}, "a", field.ErrorList{field.Forbidden(field.NewPath("spec"), freeze)}).ErrStatus,
+		Result: &apierrors.NewInvalid(schema.GroupKind{Kind: "Widget"}, "a",
+			field.ErrorList{field.Forbidden(field.NewPath("spec"), freeze)}).ErrStatus,
 	}),
 	"policy with 403": policyDenier(metav1.StatusReasonForbidden),
 	"policy with 422": policyDenier(metav1.StatusReasonInvalid),
@@ -115,7 +118,10 @@ func TestAdmissionChangesACRD(t *testing.T) {
 	w := world.Shared(t)
 	w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size)))
 	name := w.MutatingWebhook(world.CRDWrites, func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
-		return world.Patched(`[{"op": "replace", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties", "value": {"size": {"type": "integer"}}}]`)
+		return world.Patched(
+			`[{"op": "replace", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties", "value": {"size": ` +
+				`{"type": "integer"}}}]`,
+		)
 	})
 	next := w.Path(w.Widget(world.Size, world.Colour))
 	assert.Contains(t, w.CLI(1, "apply", "-f", next).Stdout, "mutating")
@@ -166,7 +172,8 @@ func TestInvalidObjectIsExplained(t *testing.T) {
 			"password: " + secret, "spec.password", `{"password": "long enough"}`,
 		},
 		"object": {
-			`login: {type: object, properties: {password: {type: string}}, x-kubernetes-validations: [{rule: "self != oldSelf || self.password.size() > 8", message: ` + reason + `}]}`,
+			`login: {type: object, properties: {password: {type: string}}, x-kubernetes-validations: [{rule: "self != oldSelf || ` +
+				`self.password.size() > 8", message: ` + reason + `}]}`,
 			"login: {password: " + secret + "}", "spec.login", `{"login": {"password": "long enough"}}`,
 		},
 	} {

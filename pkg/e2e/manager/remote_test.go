@@ -17,7 +17,13 @@ import (
 )
 
 func followChart(d *world.Depot, version, more string) {
-	d.SetPolicy(d.Name, fmt.Sprintf(`sources: [{chart: {ref: "oci://%s/charts/operator", version: %s, secret: pull, values: {installCRDs: true}}}], %s`, d.Host, version, more))
+	d.SetPolicy(
+		d.Name,
+		fmt.Sprintf(
+			`sources: [{chart: {ref: "oci://%s/charts/operator", version: %s, secret: pull, values: {installCRDs: true}}}], %s`,
+			d.Host, version, more,
+		),
+	)
 }
 
 func TestPolicyFollowsAChartInARegistry(t *testing.T) {
@@ -40,7 +46,10 @@ func TestPolicyFollowsAChartInARegistry(t *testing.T) {
 	assert.Equal(t, v1alpha1.DirectionNewer, w.Await(w.Widgets, v1alpha1.StateCurrent).Direction)
 	assert.False(t, w.Has(w.Widgets, "spec.shape"))
 	status := w.AwaitPolicy(w.Name, func(c *assert.CollectT, status v1alpha1.CRDPolicyStatus) { assert.Len(c, status.Sources, 1) })
-	pulled := w.Helm("helm4", "pull", "oci://"+d.Host+"/charts/operator", "--version=2.0.0+build.1", "--ca-file", d.CAFile, "--destination", t.TempDir()).Succeeds(t)
+	pulled := w.Helm("helm4", "pull", "oci://"+d.Host+"/charts/operator", "--version=2.0.0+build.1", "--ca-file", d.CAFile,
+		"--destination", t.TempDir()).Succeeds(
+		t,
+	)
 	assert.Contains(t, pulled.Stdout+pulled.Stderr, "Digest: "+status.Sources[0].Digest)
 
 	t.Log("an edit of the rules fetches nothing")
@@ -105,14 +114,18 @@ func TestCommandsUseThePersonsLogins(t *testing.T) {
 	d := w.NewDepot()
 	d.Publish("1.0.0", w.Widget(world.Size, world.Colour))
 	d.Publish("2.0.0", w.Widget(world.Size))
-	w.Helm("helm4", "repo", "add", "depot", d.URL, "--username", world.DepotUser, "--password", world.DepotPassword, "--ca-file", d.CAFile).Succeeds(t)
+	w.Helm("helm4", "repo", "add", "depot", d.URL, "--username", world.DepotUser, "--password", world.DepotPassword,
+		"--ca-file", d.CAFile).Succeeds(
+		t,
+	)
 	const on = "--set=installCRDs=true"
 	oci, ca := "oci://"+d.Host+"/charts/operator", "--ca-file="+d.CAFile
 
 	assert.Contains(t, d.CLI(2, "plan", "--chart", oci, "--version=1.0.0", on).Stderr, "certificate")
 	assert.Contains(t, d.CLI(2, "plan", "--chart", oci, "--version=1.0.0", ca).Stderr, "installCRDs=true")
 	assert.Contains(t, d.CLI(2, "plan", "--chart", "depot/operator", "--version=3.0.0").Stderr, "it has 2.0.0, 1.0.0")
-	assert.Contains(t, d.CLI(0, "audit", w.Widgets, "--chart", "depot/operator", "--version=1.0.0", on).Stdout, "apply --chart='depot/operator' --version='1.0.0' --set=")
+	assert.Contains(t, d.CLI(0, "audit", w.Widgets, "--chart", "depot/operator", "--version=1.0.0", on).Stdout,
+		"apply --chart='depot/operator' --version='1.0.0' --set=")
 	d.CLI(0, "apply", "--chart", oci, "--version=1.0.0", on, ca)
 	d.CLI(0, "wait", "--chart", "operator", "--repo", d.URL, "--version=1.0.0", on, "--timeout=0s")
 	w.StoreWidget("a", "colour: red")
@@ -131,16 +144,25 @@ func TestChartsAgreeWithHelm(t *testing.T) {
 	folder := w.Chart("chart", map[string]string{
 		"Chart.yaml": `{apiVersion: v2, name: operator, version: 1.0.0, kubeVersion: ">=1.29.0-0", dependencies: [
 			{name: sub, version: 1.0.0, alias: used}, {name: unused, version: 1.0.0, condition: unused.enabled}]}`,
-		"values.yaml": "{note: default, unused: {enabled: false}, used: {count: 1}}", ".helmignore": "ignored.yaml",
-		"crds/tops.yaml": "\ufeff" + strings.ReplaceAll(crd("tops"), "\n", "\r\n"), "crds/deep/er/nesteds.yml": crd("nesteds"),
-		"crds/ignored.yaml": crd("ignoreds"), "crds/README.md": "kind: CustomResourceDefinition", "files/filed.yaml": crd("fileds"),
-		"templates/NOTES.txt": crd("notes"), "templates/_partial.yaml": crd("partials"),
-		"templates/files.yaml":  "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {x: 'kind: CustomResourceDefinition'}\n---\n{{ .Files.Get \"files/filed.yaml\" }}",
-		"templates/seen.yaml":   templated("seens", `"{{ .Release.Name }} {{ .Release.Namespace }} {{ .Capabilities.KubeVersion.Minor }} {{ .Values.note }}"`),
-		"templates/hook.yaml":   strings.Replace(crd("hooks"), "metadata:\n", "metadata:\n  annotations: {helm.sh/hook: pre-install}\n", 1),
-		"charts/sub/Chart.yaml": "{apiVersion: v2, name: sub, version: 1.0.0}", "charts/sub/crds/subs.yaml": crd("subs"),
+		"values.yaml":              "{note: default, unused: {enabled: false}, used: {count: 1}}",
+		".helmignore":              "ignored.yaml",
+		"crds/tops.yaml":           "\ufeff" + strings.ReplaceAll(crd("tops"), "\n", "\r\n"),
+		"crds/deep/er/nesteds.yml": crd("nesteds"),
+		"crds/ignored.yaml":        crd("ignoreds"),
+		"crds/README.md":           "kind: CustomResourceDefinition",
+		"files/filed.yaml":         crd("fileds"),
+		"templates/NOTES.txt":      crd("notes"),
+		"templates/_partial.yaml":  crd("partials"),
+		"templates/files.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {x: 'kind: " +
+			"CustomResourceDefinition'}\n---\n{{ .Files.Get \"files/filed.yaml\" }}",
+		"templates/seen.yaml": templated("seens",
+			`"{{ .Release.Name }} {{ .Release.Namespace }} {{ .Capabilities.KubeVersion.Minor }} {{ .Values.note }}"`),
+		"templates/hook.yaml":         strings.Replace(crd("hooks"), "metadata:\n", "metadata:\n  annotations: {helm.sh/hook: pre-install}\n", 1),
+		"charts/sub/Chart.yaml":       "{apiVersion: v2, name: sub, version: 1.0.0}",
+		"charts/sub/crds/subs.yaml":   crd("subs"),
 		"charts/sub/templates/t.yaml": templated("counts", `"{{ .Values.count }}"`),
-		"charts/unused/Chart.yaml":    "{apiVersion: v2, name: unused, version: 1.0.0}", "charts/unused/crds/u.yaml": crd("unuseds"),
+		"charts/unused/Chart.yaml":    "{apiVersion: v2, name: unused, version: 1.0.0}",
+		"charts/unused/crds/u.yaml":   crd("unuseds"),
 	})
 	flags := []string{"--namespace=ns", "--values", w.File("values.yaml", "note: given"), "--set=used.count=2000000"}
 	gitVersion, err := w.Contact(w.Ctx)
@@ -148,7 +170,11 @@ func TestChartsAgreeWithHelm(t *testing.T) {
 	w.CLI(0, append([]string{"apply", "--chart", folder, "--release=rel"}, flags...)...)
 	for _, helm := range world.Helms {
 		w.Helm(helm, "package", folder, "--destination", w.Bundles).Succeeds(t)
-		rendered := w.Helm(helm, append([]string{"template", "rel", folder, "--include-crds", "--kube-version", gitVersion}, flags...)...).Succeeds(t)
+		rendered := w.Helm(
+			helm,
+			append([]string{"template", "rel", folder, "--include-crds", "--kube-version", gitVersion}, flags...)...).Succeeds(
+			t,
+		)
 		byHelm := w.File(helm+".yaml", rendered.Stdout)
 		for _, chart := range []string{folder, filepath.Join(w.Bundles, "operator-1.0.0.tgz")} {
 			compared := w.CLI(0, append([]string{"diff", byHelm, chart, "--release=rel", "--kube-version", gitVersion}, flags...)...)

@@ -68,8 +68,13 @@ func TestSourceOfAnotherRevisionWaitsForItsPolicy(t *testing.T) {
 	w := world.Shared(t)
 	managerAt := func(revision, rules string) *testcluster.Process {
 		return w.Manager("--revision", revision, "--policy-file", w.File(revision+".yaml", fmt.Sprintf(
-			"{apiVersion: crdmanager.cattle.io/v1alpha1, kind: CRDPolicy, metadata: {name: %s, annotations: {%s: %q}}, spec: {sources: [{configMap: crds}], rules: [%s]}}",
-			w.Name, v1alpha1.AnnotationRevision, revision, rules)))
+			"{apiVersion: crdmanager.cattle.io/v1alpha1, kind: CRDPolicy, metadata: {name: %s, annotations: {%s: %q}}, spec: {sources: "+
+				"[{configMap: crds}], rules: [%s]}}",
+			w.Name,
+			v1alpha1.AnnotationRevision,
+			revision,
+			rules,
+		)))
 	}
 	accepting := "{name: " + w.Widgets + `, accept: ["FieldRemoved:spec.colour"]}`
 	shipCRDs(w, "1", w.Widget(world.Size, world.Colour))
@@ -207,7 +212,8 @@ func TestPeerPolicyIsDeletedDuringARun(t *testing.T) {
 	w.Heartbeats(1)
 
 	// A run asks discovery last, when it has already left the CRD to the peer.
-	awaitRun, deliver := delayNextAnswer(proxy, func(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/apis/"+w.Name+".example.com") })
+	awaitRun, deliver := delayNextAnswer(proxy,
+		func(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/apis/"+w.Name+".example.com") })
 	w.Release("{name: "+w.Widgets+", adopt: Always}", w.Widget(world.Size, world.Colour))
 	awaitRun()
 	require.NoError(t, w.Policies.Delete(w.Ctx, peer, metav1.DeleteOptions{}))
@@ -329,7 +335,9 @@ func TestEachOfManyCRDsGetsItsEvent(t *testing.T) {
 	w.Release("", crds...)
 	w.AwaitCondition(w.Name, v1alpha1.ConditionReady, true)
 	w.Eventually(func(c *assert.CollectT) {
-		events, err := w.Kube.CoreV1().Events(metav1.NamespaceDefault).List(w.Ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + w.Name + ",reason=Current"})
+		events, err := w.Kube.CoreV1().Events(
+			metav1.NamespaceDefault,
+		).List(w.Ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + w.Name + ",reason=Current"})
 		require.NoError(c, err)
 		var named []string
 		for _, event := range events.Items {

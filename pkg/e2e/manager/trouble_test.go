@@ -21,7 +21,8 @@ func TestEachCRDShowsItsOwnTrouble(t *testing.T) {
 	forbidden := w.CRDName("forbiddens")
 	w.Install("someone", incumbent, fixture.Simple(forbidden, world.Size))
 	w.Manager()
-	w.Release(fmt.Sprintf("{name: %s, adopt: IfUnclaimed}", forbidden), w.Widget(world.Size), clash, invalid, fixture.Simple(forbidden, world.Size+","+world.Colour))
+	w.Release(fmt.Sprintf("{name: %s, adopt: IfUnclaimed}", forbidden), w.Widget(world.Size), clash, invalid,
+		fixture.Simple(forbidden, world.Size+","+world.Colour))
 
 	assert.True(t, w.Await(w.Widgets, v1alpha1.StateCurrent).Ready)
 	for name, want := range map[string]struct{ reason, cause string }{

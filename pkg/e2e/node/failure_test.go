@@ -97,7 +97,8 @@ func TestUninstallLeavesNoFenceAndNoLease(t *testing.T) {
 		w.helm("uninstall", "crd-manager").Succeeds(t)
 		assert.False(t, isFenced())
 		w.StoreWidget("a", "colour: red")
-		assert.Empty(t, w.RunKubectl("", "get", "leases,jobs,serviceaccount/crd-manager-unfence", "--ignore-not-found", "--namespace", w.Name).Stdout)
+		assert.Empty(t,
+			w.RunKubectl("", "get", "leases,jobs,serviceaccount/crd-manager-unfence", "--ignore-not-found", "--namespace", w.Name).Stdout)
 
 		w.deployBundle(chart, w.Widget(world.Size))
 		w.AwaitEntry(policy, w.Widgets, v1alpha1.StateBlocked, v1alpha1.ReasonObjectsHarmed)
@@ -123,14 +124,17 @@ func TestManagerThatCannotReadItsSourcesNeverReplacesOneThatCan(t *testing.T) {
 	for i := range 60000 {
 		fields = append(fields, fmt.Sprintf(`"f%d": {"type": "string"}`, i))
 	}
-	large := strings.Replace(fixture.YAML(w.Widget("placeholder: {type: object}")), "placeholder:", "large:\n                properties: {"+strings.Join(fields, ",")+"}", 1)
+	large := strings.Replace(fixture.YAML(w.Widget("placeholder: {type: object}")), "placeholder:",
+		"large:\n                properties: {"+strings.Join(fields, ",")+"}", 1)
 	bundle := w.File("large", base64.StdEncoding.EncodeToString(world.Gzipped(t, large)))
 	limited := []string{"upgrade", "crd-manager", chart, "--set-file=bundles.widgets=" + bundle, "--set=resources.limits.memory=64Mi"}
 	w.helm(limited...).Succeeds(t)
 	w.Eventually(func(c *assert.CollectT) {
 		assert.Contains(c, w.RunKubectl("", "get", "pods", "--namespace", w.Name, "--output=json").Stdout, "OOMKilled")
 	})
-	assert.Contains(t, w.RunKubectl("", "rollout", "status", "deployment/crd-manager", "--namespace", w.Name, "--watch=false").Stdout, "1 old replicas")
+	assert.Contains(t,
+		w.RunKubectl("", "rollout", "status", "deployment/crd-manager", "--namespace", w.Name, "--watch=false").Stdout,
+		"1 old replicas")
 	assert.False(t, w.Has(w.Widgets, "spec.large"))
 }
 

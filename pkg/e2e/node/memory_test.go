@@ -86,7 +86,11 @@ func TestAManagerUpgradesRealCRDsWithinItsLimitBesideAnEndlessChart(t *testing.T
 			object.SetNamespace("")
 		}
 		delete(object.Object, "spec")
-		_, err := w.Dynamic.Resource(world.ResourceOf(before[i].Name, version)).Namespace(object.GetNamespace()).Create(w.Ctx, object, metav1.CreateOptions{})
+		_, err := w.Dynamic.Resource(
+			world.ResourceOf(before[i].Name, version),
+		).Namespace(
+			object.GetNamespace(),
+		).Create(w.Ctx, object, metav1.CreateOptions{})
 		require.NoError(t, err)
 	}
 	endless := w.OwnChart("endless", "1.0.0", map[string]string{"templates/a.yaml": endlessChart})

@@ -63,16 +63,25 @@ func run(ctx context.Context, framework string, gated bool, patience time.Durati
 }
 
 func replicate(ctx context.Context, restConfig *rest.Config, patience time.Duration) error {
-	manager, err := ctrl.NewManager(restConfig, ctrl.Options{Metrics: server.Options{BindAddress: "0"}, Controller: config.Controller{CacheSyncTimeout: patience}})
+	manager, err := ctrl.NewManager(restConfig,
+		ctrl.Options{Metrics: server.Options{BindAddress: "0"}, Controller: config.Controller{CacheSyncTimeout: patience}})
 	if err != nil {
 		return err
 	}
 	kind := &unstructured.Unstructured{}
-	kind.SetGroupVersionKind(schema.GroupVersionKind{Group: "replication.storage.openshift.io", Version: "v1alpha1", Kind: "VolumeReplication"})
-	err = ctrl.NewControllerManagedBy(manager).For(kind).Complete(reconcile.Func(func(_ context.Context, request ctrl.Request) (ctrl.Result, error) {
-		fmt.Println("reconciled", request)
-		return ctrl.Result{}, nil
-	}))
+	kind.SetGroupVersionKind(
+		schema.GroupVersionKind{Group: "replication.storage.openshift.io", Version: "v1alpha1", Kind: "VolumeReplication"},
+	)
+	err = ctrl.NewControllerManagedBy(
+		manager,
+	).For(
+		kind,
+	).Complete(
+		reconcile.Func(func(_ context.Context, request ctrl.Request) (ctrl.Result, error) {
+			fmt.Println("reconciled", request)
+			return ctrl.Result{}, nil
+		}),
+	)
 	if err != nil {
 		return err
 	}

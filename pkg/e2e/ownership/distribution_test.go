@@ -52,12 +52,14 @@ func TestDistributionsCRDsGetNoWrite(t *testing.T) {
 			assert.Contains(t, degraded.Message, `"prometheus-federator"`)
 			w.Supervise(distribution, w.Variant(world.HelmChartConfigs, world.Newer))
 			w.AwaitCondition("default", v1alpha1.ConditionDegraded, false)
-			w.CLI(0, "apply", "--policy-file", w.File("once.yaml", world.PolicyYAML("once", `sources: [{embedded: helm-controller}], rules: [{name: "*", adopt: Always}]`)))
+			w.CLI(0, "apply", "--policy-file",
+				w.File("once.yaml", world.PolicyYAML("once", `sources: [{embedded: helm-controller}], rules: [{name: "*", adopt: Always}]`)))
 			assert.Empty(t, w.Writes(world.HelmCharts, world.HelmChartConfigs))
 
 			t.Log("only overrideDistribution changes that")
 			w.DeleteCRD(world.HelmCharts)
-			w.SetPolicy("greedy", "manager: default, sources: [{embedded: helm-controller}], rules: [{name: "+world.HelmCharts+", overrideDistribution: true}]")
+			w.SetPolicy("greedy",
+				"manager: default, sources: [{embedded: helm-controller}], rules: [{name: "+world.HelmCharts+", overrideDistribution: true}]")
 			assert.Equal(t, distribution, w.AwaitPolicy("greedy", func(*assert.CollectT, v1alpha1.CRDPolicyStatus) {}).Distribution)
 			w.AwaitEntry("greedy", world.HelmCharts, v1alpha1.StateCurrent)
 			assert.Empty(t, w.Writes(world.HelmChartConfigs))

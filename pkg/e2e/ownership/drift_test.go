@@ -17,7 +17,8 @@ import (
 
 func TestOverwriteIsRepaired(t *testing.T) {
 	t.Parallel()
-	for name, overwrite := range map[string]func(*world.World, string, *fixture.CRD){"patch": (*world.World).Overwrite, "replacement": (*world.World).Replace} {
+	for name, overwrite := range map[string]func(*world.World, string, *fixture.CRD){"patch": (*world.World).Overwrite,
+		"replacement": (*world.World).Replace} {
 		t.Run(name, func(t *testing.T) {
 			w := world.Shared(t)
 			w.Manager()
@@ -147,7 +148,10 @@ func TestAtRestNothingIsWritten(t *testing.T) {
 	foreign, blocked, ahead := w.CRDName("foreigns"), w.CRDName("blocks"), w.CRDName("aheads")
 	w.Install("someone", fixture.Simple(foreign, world.Size), fixture.Simple(ahead, world.Size+","+world.Shape))
 	// Spellings that the server normalises must not look like drift.
-	quirky := w.Widget(`size: {type: number, default: 1.0, enum: [1.0, 2.5]}, map: {type: object, default: {z: 1, a: "<"}, x-kubernetes-preserve-unknown-fields: true}`)
+	quirky := w.Widget(
+		`size: {type: number, default: 1.0, enum: [1.0, 2.5]}, map: {type: object, default: {z: 1, a: "<"}, ` +
+			`x-kubernetes-preserve-unknown-fields: true}`,
+	)
 	rules := "{name: " + foreign + ", mode: Require, protect: Prune}, {name: " + ahead + ", adopt: IfUnclaimed}"
 	manager := w.Manager("--revision", "r1")
 	w.Release(rules, quirky, fixture.Simple(ahead, world.Size), fixture.Simple(blocked, world.Size+","+world.Colour))

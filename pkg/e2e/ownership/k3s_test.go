@@ -115,7 +115,8 @@ func TestK3sRequireProtectsAllButTheDistributions(t *testing.T) {
 	w.Supervise("k3s", w.Variant(world.HelmCharts, unchanged))
 	w.Install("helm", world.ClaimedByHelm(w.Widget(world.Size)))
 	w.Manager()
-	w.SetPolicy(w.Name, "rules: [{name: "+w.Widgets+", mode: Require, protect: Prune}, {name: "+world.HelmCharts+", mode: Require, protect: Prune}]")
+	w.SetPolicy(w.Name,
+		"rules: [{name: "+w.Widgets+", mode: Require, protect: Prune}, {name: "+world.HelmCharts+", mode: Require, protect: Prune}]")
 
 	entry := w.Await(w.Widgets, v1alpha1.StateForeign)
 	assert.Equal(t, "Helm release apps/theirs", entry.Owner)

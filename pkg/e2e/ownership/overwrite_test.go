@@ -115,7 +115,9 @@ func TestRewordingRaisesNoAlarm(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := world.Shared(t)
 			source := w.Widget(world.Size, "colour: {type: string, description: The colour of the widget.}")
-			source.Spec.Versions[0].AdditionalPrinterColumns = []apiextv1.CustomResourceColumnDefinition{{Name: "Size", Type: "integer", JSONPath: ".spec.size"}}
+			source.Spec.Versions[0].AdditionalPrinterColumns = []apiextv1.CustomResourceColumnDefinition{
+				{Name: "Size", Type: "integer", JSONPath: ".spec.size"},
+			}
 			w.Install("old-operator", w.Widget(world.Size, world.Colour))
 			manager := w.Manager()
 			w.Release(`{name: "*", adopt: IfUnclaimed}`, source)

@@ -20,7 +20,10 @@ func TestAdoptsWhatAnOlderOperatorLeft(t *testing.T) {
 	w := world.Fresh(t, testcluster.Options{})
 	for _, crd := range w.ReadCRDs(old) {
 		crd.Labels = map[string]string{"team": "blue", "objectset.rio.cattle.io/hash": "0123"}
-		crd.Annotations = map[string]string{"note": "ours", "objectset.rio.cattle.io/owner-gvk": "apiextensions.k8s.io/v1, Kind=CustomResourceDefinition"}
+		crd.Annotations = map[string]string{
+			"note":                              "ours",
+			"objectset.rio.cattle.io/owner-gvk": "apiextensions.k8s.io/v1, Kind=CustomResourceDefinition",
+		}
 		w.Install("prometheus-federator", crd)
 	}
 	w.DefaultManager()
@@ -49,7 +52,8 @@ func TestEmbeddedSchemasMatchUpstream(t *testing.T) {
 		assert.Empty(t, comparison.Additions)
 		assert.Equal(t, crd.Spec.Versions[0].AdditionalPrinterColumns, ours.Spec.Versions[0].AdditionalPrinterColumns)
 	}
-	spec := `helmApiVersion: null, values: {a: {b: [1, null]}}, projectNamespaceSelector: {matchLabels: {a: null}, matchExpressions: [{key: k, operator: In, values: [v]}]}`
+	spec := `helmApiVersion: null, values: {a: {b: [1, null]}}, projectNamespaceSelector: {matchLabels: {a: null}, ` +
+		`matchExpressions: [{key: k, operator: In, values: [v]}]}`
 	object := fixture.Object(world.ProjectCharts, "v1alpha1", "full", spec)
 	object.SetKind("ProjectHelmChart")
 	w.Store(world.ProjectCharts, object)
@@ -62,7 +66,10 @@ func TestAdoption(t *testing.T) {
 	w.Install("someone", w.Widget(world.Size))
 	w.Install("helm", world.ClaimedByHelm(fixture.Simple(helms, world.Size)))
 	w.Install("argocd-controller", fixture.Simple(argos, world.Size))
-	sources := []*fixture.CRD{w.Widget(world.Size, world.Colour), fixture.Simple(helms, world.Size+","+world.Colour), fixture.Simple(argos, world.Size+","+world.Colour)}
+	sources := []*fixture.CRD{
+		w.Widget(world.Size, world.Colour), fixture.Simple(helms, world.Size+","+world.Colour),
+		fixture.Simple(argos, world.Size+","+world.Colour),
+	}
 	w.Manager()
 
 	w.Release("", sources...)

@@ -23,7 +23,8 @@ func TestHelmUpgradeLeavesAMarkedCRD(t *testing.T) {
 		t.Run(helm, func(t *testing.T) {
 			w := world.Shared(t)
 			unmarked := w.CRDName("unmarks")
-			with := w.Chart("with", map[string]string{"templates/crds.yaml": fixture.YAML(w.Widget(world.Size), fixture.Simple(unmarked, world.Size))})
+			with := w.Chart("with",
+				map[string]string{"templates/crds.yaml": fixture.YAML(w.Widget(world.Size), fixture.Simple(unmarked, world.Size))})
 			without := w.Chart("without", map[string]string{"templates/other.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: other}"})
 			w.Helm(helm, "install", "operator", with).Succeeds(t)
 			w.StoreWidget("a", "size: 1")
@@ -84,7 +85,8 @@ func TestWranglerDoesNotPrune(t *testing.T) {
 	w := world.Shared(t)
 	base, err := apply.NewForConfig(w.Config)
 	require.NoError(t, err)
-	set := base.WithDynamicLookup().WithOwnerKey("kube-system/"+w.Name, schema.GroupVersionKind{Group: "k3s.cattle.io", Version: "v1", Kind: "Addon"})
+	set := base.WithDynamicLookup().WithOwnerKey("kube-system/"+w.Name,
+		schema.GroupVersionKind{Group: "k3s.cattle.io", Version: "v1", Kind: "Addon"})
 	pruneByMarkersAlone(w, func(crds []*unstructured.Unstructured) {
 		require.NoError(t, set.ApplyObjects(crds[0], crds[1]))
 	}, func(crds []*unstructured.Unstructured) {

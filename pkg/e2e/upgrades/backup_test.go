@@ -59,7 +59,8 @@ func TestLossWaitsForTheBackupFile(t *testing.T) {
 
 // managerRules let a manager do all but create Secrets and touch objects.
 const managerRules = `
-- {apiGroups: [apiextensions.k8s.io, crdmanager.cattle.io, coordination.k8s.io, admissionregistration.k8s.io], resources: ["*"], verbs: ["*"]}
+- {apiGroups: [apiextensions.k8s.io, crdmanager.cattle.io, coordination.k8s.io, admissionregistration.k8s.io],
+     resources: ["*"], verbs: ["*"]}
 - {apiGroups: [""], resources: [configmaps, events], verbs: ["*"]}`
 
 // confine makes this world's manager and commands run under managerRules, and returns their user.

@@ -20,20 +20,33 @@ import (
 func TestBlockedUntilMended(t *testing.T) {
 	w := world.Shared(t)
 	w.Manager()
-	w.Release("", w.Widget(world.Size, "mode: {type: string, pattern: '^old-'}", "tier: {type: string, default: low}", "dead: {type: string, default: x}"))
+	w.Release("",
+		w.Widget(world.Size, "mode: {type: string, pattern: '^old-'}", "tier: {type: string, default: low}", "dead: {type: string, default: x}"),
+	)
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
 	w.StoreWidget("big", "size: 99, tier: high")
 	w.StoreWidget("moded", "mode: old-secret, tier: high")
 	w.StoreWidget("tiered", "size: 1")
 
-	w.Release("", w.Widget("size: {type: integer, maximum: 10}", "mode: {type: string, pattern: '^new-'}", "tier: {type: string, default: mid}", world.Colour))
+	w.Release(
+		"",
+		w.Widget("size: {type: integer, maximum: 10}", "mode: {type: string, pattern: '^new-'}",
+			"tier: {type: string, default: mid}", world.Colour),
+	)
 	entry := w.Await(w.Widgets, v1alpha1.StateBlocked, v1alpha1.ReasonObjectsHarmed)
 	assert.True(t, entry.Ready)
 	harmed := map[string][]string{}
 	for _, finding := range entry.Findings {
 		harmed[finding.ID] = finding.Objects
 	}
-	assert.Equal(t, map[string][]string{"BoundTightened:spec.size": {"default/big"}, "PatternChanged:spec.mode": {"default/moded"}, "FieldRemoved:spec.dead": nil}, harmed)
+	assert.Equal(
+		t,
+		map[string][]string{
+			"BoundTightened:spec.size": {"default/big"}, "PatternChanged:spec.mode": {"default/moded"},
+			"FieldRemoved:spec.dead": nil,
+		},
+		harmed,
+	)
 	assert.Equal(t, []v1alpha1.Kept{{ID: "FieldRemoved:spec.dead", Reason: v1alpha1.KeptReleaseHeld}}, entry.Kept)
 	assert.NotContains(t, fixture.YAML(entry), "secret", "findings never hold values")
 
@@ -152,7 +165,8 @@ func TestFenceDoesNotOutliveItsUpdate(t *testing.T) {
 
 func TestRuleThatLeansOnABoundThatHasToWait(t *testing.T) {
 	w := world.Shared(t)
-	const costly = `names: {type: array, maxItems: 50, items: {type: string, maxLength: 200}, x-kubernetes-validations: [{rule: "self.all(a, self.exists_one(b, a == b))"}]}`
+	const costly = `names: {type: array, maxItems: 50, items: {type: string, maxLength: 200}, x-kubernetes-validations: [{rule: ` +
+		`"self.all(a, self.exists_one(b, a == b))"}]}`
 	w.CLI(0, "apply", "-f", w.Path(w.Widget("groups: {type: array, items: {type: object, properties: {"+world.Size+"}}}")))
 	w.StoreWidget("many", "groups: [{}, {}, {}]")
 	next := w.Path(w.Widget("groups: {type: array, maxItems: 2, items: {type: object, properties: {" + world.Size + ", " + costly + "}}}"))

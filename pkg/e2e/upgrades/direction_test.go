@@ -98,7 +98,8 @@ func TestCRDThatTheFirstReleaseLeftAheadStaysSo(t *testing.T) {
 	t.Parallel()
 	v := fixture.Version
 	for name, test := range map[string]struct{ live, source []compat.Version }{
-		"a version that the source drops":         {versionList(v("v1alpha1", world.Size), v("v1", world.Size)), versionList(v("v1", world.Size))},
+		"a version that the source drops": {versionList(v("v1alpha1", world.Size), v("v1", world.Size)),
+			versionList(v("v1", world.Size))},
 		"a field that the source makes free-form": {versionList(v("v1", world.Size)), versionList(versionWithSpec("v1", freeForm))},
 	} {
 		for _, wasExpanded := range []bool{false, true} {

@@ -42,7 +42,8 @@ func TestFenceRefusesOnlyEndangeredValues(t *testing.T) {
 		"a field in an atomic list goes": {
 			v1(fmt.Sprintf(ports, world.Colour)), v1(fmt.Sprintf(ports, world.Shape)), "ports: [{size: %d}]", "ports: [{colour: red}]"},
 		"a map becomes fields": {
-			v1("tags: {type: object, additionalProperties: {type: integer}}"), v1("tags: {type: object, properties: {" + world.Size + "}}"), "tags: {size: %d}", ""},
+			v1("tags: {type: object, additionalProperties: {type: integer}}"), v1("tags: {type: object, properties: {" + world.Size + "}}"),
+			"tags: {size: %d}", ""},
 		"a field with a default goes": {v1(world.Size + ", tier: {type: string, default: low}"), v1(world.Size), "size: %d", "tier: high"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -56,14 +57,19 @@ func TestFenceRefusesOnlyEndangeredValues(t *testing.T) {
 				var refusals []error
 				spec := fmt.Sprintf(test.valid, number)
 				for _, patch := range []string{
-					fmt.Sprintf("metadata: {labels: {step: s%d}, finalizers: [example.com/hold]}", number), "spec: {" + spec + "}", "metadata: {finalizers: null}",
+					fmt.Sprintf("metadata: {labels: {step: s%d}, finalizers: [example.com/hold]}", number), "spec: {" + spec + "}",
+					"metadata: {finalizers: null}",
 				} {
 					body, unparsed := yaml.YAMLToJSON([]byte(patch))
 					_, err := w.Objects(w.Widgets, "v1").Patch(w.Ctx, "a", types.MergePatchType, body, metav1.PatchOptions{})
 					refusals = append(refusals, unparsed, err)
 				}
 				refusals = append(refusals, tryCreate(w, "v1", fmt.Sprint("new-", number), spec))
-				_, err := w.Objects(w.Widgets, "v1").Create(w.Ctx, fixture.Object(w.Widgets, "v1", "endangered", test.endangered), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+				_, err := w.Objects(w.Widgets, "v1").Create(
+					w.Ctx,
+					fixture.Object(w.Widgets, "v1", "endangered", test.endangered),
+					metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}},
+				)
 				lastAnswer.Store(&err)
 				assert.NoError(t, errors.Join(refusals...), "before write %d", number)
 			})

@@ -41,7 +41,8 @@ func TestHarmlessChangeGoesThrough(t *testing.T) {
 		spec          string
 	}{
 		"a schemaless CRD with a status subresource gets a schema": {
-			versionList(withStatusSubresource(fixture.VersionOf("v1", fixture.Schema(freeForm)))), versionList(withStatusSubresource(v("v1", world.Size))), "size: 1"},
+			versionList(withStatusSubresource(fixture.VersionOf("v1", fixture.Schema(freeForm)))),
+			versionList(withStatusSubresource(v("v1", world.Size))), "size: 1"},
 		"one bound rises and another falls under a rule": {
 			versionList(v("v1", fmt.Sprintf(names, 10, 100000))), versionList(v("v1", fmt.Sprintf(names, 20000, 50))), "names: [a]"},
 		"a selectable field is widened":   {versionList(selectable), versionList(v("v1", "size: {type: number}")), "size: 1"},
@@ -53,7 +54,8 @@ func TestHarmlessChangeGoesThrough(t *testing.T) {
 		"an object becomes free-form": {
 			versionList(v("v1", "ref: {type: object, properties: {"+world.Size+"}}")), versionList(v("v1", "ref: "+freeForm)), "ref: {size: 1}"},
 		"a list becomes anything": {
-			versionList(v("v1", "all: {type: array, items: {type: string}}")), versionList(v("v1", "all: {x-kubernetes-preserve-unknown-fields: true}")), "all: [a]"},
+			versionList(v("v1", "all: {type: array, items: {type: string}}")),
+			versionList(v("v1", "all: {x-kubernetes-preserve-unknown-fields: true}")), "all: [a]"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := world.Shared(t)
@@ -78,11 +80,12 @@ func TestChangedDefaultIsPinned(t *testing.T) {
 	v := fixture.Version
 	const hour = "wait: {type: string, default: 1h}"
 	for name, after := range map[string][]compat.Version{
-		"respelt":                {v("v1", world.Size+", wait: {type: string, default: 1h0m0s}")},
-		"removed":                {v("v1", world.Size+", wait: {type: string}")},
-		"gone into a free-form":  {versionWithSpec("v1", freeForm)},
-		"in the next version":    {v("v2", world.Size+", wait: {type: string, default: 2h}")},
-		"while storage is moved": {v("v1", world.Size+", wait: {type: string, default: 2h}"), v("v2", world.Size+", wait: {type: string, default: 2h}")},
+		"respelt":               {v("v1", world.Size+", wait: {type: string, default: 1h0m0s}")},
+		"removed":               {v("v1", world.Size+", wait: {type: string}")},
+		"gone into a free-form": {versionWithSpec("v1", freeForm)},
+		"in the next version":   {v("v2", world.Size+", wait: {type: string, default: 2h}")},
+		"while storage is moved": {v("v1", world.Size+", wait: {type: string, default: 2h}"),
+			v("v2", world.Size+", wait: {type: string, default: 2h}")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := world.Shared(t)
@@ -116,7 +119,8 @@ func TestFindingHoldsOnlyItself(t *testing.T) {
 			ruled("self.colour.split('').all(a, self.colour.split('').all(b, a <= b || a > b))", small+", colour: {type: string, maxLength: 2}"),
 			[]string{"RuleAdded:spec", "BoundTightened:spec.colour", shapeRemoved}},
 		"a bound that the held field would break waits too": {
-			versionWithSpec("v1", "{type: object, maxProperties: 1, properties: {"+small+"}}"), []string{"BoundTightened:spec", world.ColourRemoved, shapeRemoved}},
+			versionWithSpec("v1", "{type: object, maxProperties: 1, properties: {"+small+"}}"),
+			[]string{"BoundTightened:spec", world.ColourRemoved, shapeRemoved}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := world.Shared(t)
@@ -184,7 +188,8 @@ func TestServerSideApplyWorksAfterStorageGainsADefault(t *testing.T) {
 			w := world.Shared(t)
 			w.Install("someone", w.At("v1", world.Size))
 			require.NoError(t, applyUnforced(w, "v1", "gitops", "size: 1"))
-			source := fixture.New(w.Widgets, fixture.Version("v1", world.Size), fixture.Version("v2", world.Size+", tier: {type: string, default: low}"))
+			source := fixture.New(w.Widgets, fixture.Version("v1", world.Size),
+				fixture.Version("v2", world.Size+", tier: {type: string, default: low}"))
 			w.CLI(0, "apply", "-f", w.Path(source), "--adopt", "IfUnclaimed")
 			assert.Equal(t, []string{"v2"}, w.CRD(w.Widgets).Status.StoredVersions)
 			for _, spec := range []string{"size: 2", "size: 3"} {
@@ -203,15 +208,25 @@ func TestGlobAcceptsOnlyUnderStatus(t *testing.T) {
 	}
 	w.Install("someone", at(world.Size+","+world.Colour+","+world.Shape))
 	w.StoreWidget("a", "size: 1")
-	_, err := w.Objects(w.Widgets, "v1").Patch(w.Ctx, "a", types.MergePatchType, []byte(`{"status": {"size": 1, "colour": "red", "shape": "round"}}`), metav1.PatchOptions{}, "status")
+	_, err := w.Objects(w.Widgets, "v1").Patch(
+		w.Ctx,
+		"a",
+		types.MergePatchType,
+		[]byte(`{"status": {"size": 1, "colour": "red", "shape": "round"}}`),
+		metav1.PatchOptions{},
+		"status",
+	)
 	require.NoError(t, err)
 	w.Manager()
-	w.Release(`{name: "*", adopt: IfUnclaimed, accept: ["FieldRemoved:status", "TypeChanged:status.shape"]}`, at(world.Size+", shape: {type: integer}"))
+	w.Release(`{name: "*", adopt: IfUnclaimed, accept: ["FieldRemoved:status", "TypeChanged:status.shape"]}`,
+		at(world.Size+", shape: {type: integer}"))
 	w.Await(w.Widgets, v1alpha1.StateCurrent)
 	assert.Equal(t, fixture.Content("size: 1"), w.List("v1")[0].Object["status"])
 
-	for _, accept := range []string{`"FieldRemoved:spec"`, `"FieldRemoved:status", "FieldRemoved:."`, `"SubresourceRemoved:status"`, `"FieldRemoved:statusCode"`} {
-		policy := w.File("policy.yaml", world.PolicyYAML("other", `sources: [{directory: `+w.Folder(at(world.Size))+`}], rules: [{name: "*", accept: [`+accept+`]}]`))
+	for _, accept := range []string{`"FieldRemoved:spec"`, `"FieldRemoved:status", "FieldRemoved:."`, `"SubresourceRemoved:status"`,
+		`"FieldRemoved:statusCode"`} {
+		policy := w.File("policy.yaml",
+			world.PolicyYAML("other", `sources: [{directory: `+w.Folder(at(world.Size))+`}], rules: [{name: "*", accept: [`+accept+`]}]`))
 		assert.Contains(t, w.CLI(2, "plan", "--policy-file", policy, "--bundle-dir", w.Bundles).Stderr, "exact CRD name")
 	}
 }

@@ -85,7 +85,9 @@ func TestValidationNeverLapses(t *testing.T) {
 		_, err := w.Objects(w.Widgets, "v1").Patch(w.Ctx, "a", types.MergePatchType, []byte(`{"spec": `+patch+`}`), metav1.PatchOptions{})
 		require.Error(t, err, patch)
 	}
-	first := w.Path(w.Widget(ruled("size", "integer", "self <= 100"), ruled("id", "integer", "self == oldSelf"), "slot: {type: integer, maximum: 10}"))
+	first := w.Path(
+		w.Widget(ruled("size", "integer", "self <= 100"), ruled("id", "integer", "self == oldSelf"), "slot: {type: integer, maximum: 10}"),
+	)
 	w.CLI(0, "apply", "-f", first)
 	w.StoreWidget("a", "size: 80, id: 1, slot: 5")
 
@@ -129,7 +131,8 @@ func killAfterContraction(w *world.World, signal syscall.Signal, args ...string)
 	var isKilled atomic.Bool
 	proxy := w.NewProxy()
 	proxy.Set(func(_ http.ResponseWriter, request *http.Request, forward func()) {
-		if !world.IsCRDWrite(request) || request.Method != http.MethodPut || len(compat.Fenced(&w.CRD(w.Widgets).Spec)) == 0 || isKilled.Swap(true) {
+		if !world.IsCRDWrite(request) || request.Method != http.MethodPut || len(compat.Fenced(&w.CRD(w.Widgets).Spec)) == 0 ||
+			isKilled.Swap(true) {
 			forward()
 			return
 		}

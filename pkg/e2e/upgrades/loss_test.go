@@ -89,7 +89,8 @@ func TestHarmfulChangeIsHeldAndNoWriteLosesTheValue(t *testing.T) {
 			versionList(v("v1", "config: "+freeForm)), versionList(v("v2", fmt.Sprintf(declared, "{type: integer}")), v("v1", "config: "+freeForm)),
 			"v1", "config: {tls: {key: k}}"},
 		"a new version makes an int-or-string of a free-form list": {
-			versionList(v("v1", "config: "+freeForm)), versionList(v("v2", fmt.Sprintf(declared, "{x-kubernetes-int-or-string: true}")), v("v1", "config: "+freeForm)),
+			versionList(v("v1", "config: "+freeForm)),
+			versionList(v("v2", fmt.Sprintf(declared, "{x-kubernetes-int-or-string: true}")), v("v1", "config: "+freeForm)),
 			"v1", "config: {tls: [{key: k}]}"},
 		"a new version makes a map of a free-form list": {
 			versionList(v("v1", "config: "+freeForm)),
@@ -98,14 +99,16 @@ func TestHarmfulChangeIsHeldAndNoWriteLosesTheValue(t *testing.T) {
 		"a new version takes no null": {
 			versionList(v("v1", world.Size+", colour: {type: string, nullable: true}")), versionList(v("v2", both)), "v1", "size: 1, colour: null"},
 		"a version that lacks the field is served again": {
-			versionList(world.NotServed(v("v2", world.Size)), v("v1", both)), versionList(v("v2", world.Size), v("v1", both)), "v1", "size: 1, colour: red"},
+			versionList(world.NotServed(v("v2", world.Size)), v("v1", both)), versionList(v("v2", world.Size), v("v1", both)), "v1",
+			"size: 1, colour: red"},
 		"a field goes from a served version alone": {
 			versionList(v("v1", both), v("v1beta1", both)), versionList(v("v1", world.Size), v("v1beta1", both)), "v1beta1", "size: 1, colour: red"},
 		"a field of map values goes from an old served version": {
 			versionList(v("v1", fmt.Sprintf(pools, both)), v("v2", fmt.Sprintf(pools, both))),
 			versionList(v("v1", fmt.Sprintf(pools, world.Size)), v("v2", fmt.Sprintf(pools, both))), "v2", "pools: {a.b: {colour: ''}}"},
 		"a field goes from an unserved storage version": {
-			versionList(v("v2", both), world.NotServed(v("v1", both))), versionList(v("v2", both), world.NotServed(v("v1", world.Size))), "v2", "size: 1, colour: red"},
+			versionList(v("v2", both), world.NotServed(v("v1", both))), versionList(v("v2", both), world.NotServed(v("v1", world.Size))), "v2",
+			"size: 1, colour: red"},
 		"storage moves to an unserved version that lacks the field": {
 			versionList(v("v1", both)), versionList(v("v1", both), world.NotServed(v("v2", world.Size))), "v1", "size: 1, colour: red"},
 		"a free-form field becomes an embedded resource": {
@@ -115,24 +118,30 @@ func TestHarmfulChangeIsHeldAndNoWriteLosesTheValue(t *testing.T) {
 			"v1", "all: [" + pod + "]"},
 		"a free-form field gains a typed child": {
 			versionList(v("v1", "config: "+freeForm)),
-			versionList(v("v1", "config: {type: object, x-kubernetes-preserve-unknown-fields: true, properties: {tls: {type: object, properties: {"+world.Size+"}}}}")),
+			versionList(v("v1", "config: {type: object, x-kubernetes-preserve-unknown-fields: true, properties: {tls: {type: object, "+
+				"properties: {"+world.Size+"}}}}")),
 			"v1", "config: {tls: {size: 1, key: k}}"},
 		"a free-form null gains a default": {
 			versionList(v("v1", "config: "+freeForm)),
-			versionList(v("v1", "config: {type: object, x-kubernetes-preserve-unknown-fields: true, properties: {mode: {type: string, default: fast}}}")),
+			versionList(v("v1",
+				"config: {type: object, x-kubernetes-preserve-unknown-fields: true, properties: {mode: {type: string, default: fast}}}")),
 			"v1", "config: {mode: null}"},
 		"a map becomes fields in a new version": {
 			versionList(v("v1", "tags: {type: object, additionalProperties: {type: string}}")),
 			versionList(v("v2", "tags: {type: object, properties: {a: {type: string}}}")), "v1", "tags: {a: one, b: two}"},
 		"an object becomes a string in a new version": {
-			versionList(v("v1", "ref: {type: object, properties: {"+both+"}}")), versionList(v("v2", "ref: {type: string}")), "v1", "ref: {colour: red}"},
+			versionList(v("v1", "ref: {type: object, properties: {"+both+"}}")), versionList(v("v2", "ref: {type: string}")), "v1",
+			"ref: {colour: red}"},
 		"a new version takes any key, and nothing below it": {
-			versionList(v("v1", "config: "+freeForm)), versionList(v("v2", "config: {type: object, additionalProperties: true}")), "v1", "config: {tls: {size: 1}}"},
+			versionList(v("v1", "config: "+freeForm)), versionList(v("v2", "config: {type: object, additionalProperties: true}")), "v1",
+			"config: {tls: {size: 1}}"},
 		"a new version declares what is a free-form null": {
-			versionList(v("v1", "config: "+freeForm)), versionList(v("v2", "config: {type: object, properties: {mode: {type: string, default: fast}}}")),
+			versionList(v("v1", "config: "+freeForm)),
+			versionList(v("v2", "config: {type: object, properties: {mode: {type: string, default: fast}}}")),
 			"v1", "config: {mode: null}"},
 		"the value becomes the default of the version that storage leaves": {
-			versionList(v("v1", both)), versionList(v("v1", world.Size+", colour: {type: string, default: red}"), v("v2", world.Size)), "v1", "size: 1, colour: red"},
+			versionList(v("v1", both)), versionList(v("v1", world.Size+", colour: {type: string, default: red}"), v("v2", world.Size)), "v1",
+			"size: 1, colour: red"},
 		"the value is the default of the one version that drops it": {
 			versionList(v("v2", world.Size+", colour: {type: string, default: red}"), v("v1", world.Size+", colour: {type: string, default: blue}")),
 			versionList(v("v2", world.Size), v("v1", world.Size+", colour: {type: string, default: blue}")), "v1", "size: 1, colour: red"},
@@ -186,13 +195,21 @@ func TestManagerStaysBlockedWhenAHeldObjectIsLabelled(t *testing.T) {
 func TestValueInAStatusSubresourceIsKept(t *testing.T) {
 	w := world.Shared(t)
 	at := func(name, status string) *fixture.CRD {
-		version := fixture.VersionOf(name, fixture.Schema("{type: object, properties: {spec: "+freeForm+", status: {type: object, properties: {"+status+"}}}}"))
+		version := fixture.VersionOf(name,
+			fixture.Schema("{type: object, properties: {spec: "+freeForm+", status: {type: object, properties: {"+status+"}}}}"))
 		version.Subresources = &apiextv1.CustomResourceSubresources{Status: &apiextv1.CustomResourceSubresourceStatus{}}
 		return fixture.New(w.Widgets, version)
 	}
 	w.Inherit(at("v1", world.Size+","+world.Colour))
 	w.StoreWidget("a", "size: 1")
-	_, err := w.Objects(w.Widgets, "v1").Patch(w.Ctx, "a", types.MergePatchType, []byte(`{"status": {"colour": "red"}}`), metav1.PatchOptions{}, "status")
+	_, err := w.Objects(w.Widgets, "v1").Patch(
+		w.Ctx,
+		"a",
+		types.MergePatchType,
+		[]byte(`{"status": {"colour": "red"}}`),
+		metav1.PatchOptions{},
+		"status",
+	)
 	require.NoError(t, err)
 
 	assert.Contains(t, w.CLI(1, "apply", "-f", w.Path(at("v2", world.Size))).Stdout, "status.colour")
@@ -311,7 +328,8 @@ func trimByHand(w *world.World, version string) {
 
 func TestStoredVersionsThatWereTrimmedByHand(t *testing.T) {
 	t.Parallel()
-	for name, old := range map[string]compat.Version{"served": fixture.Version("v1", world.Size), "unserved": world.NotServed(fixture.Version("v1", world.Size))} {
+	for name, old := range map[string]compat.Version{"served": fixture.Version("v1", world.Size),
+		"unserved": world.NotServed(fixture.Version("v1", world.Size))} {
 		t.Run(name, func(t *testing.T) {
 			w := world.Shared(t)
 			w.Install("someone", w.At("v1", world.Size))
@@ -346,7 +364,8 @@ func TestRewriteThatAdmissionWouldAlterIsHeld(t *testing.T) {
 				object.SetAnnotations(map[string]string{"note": "keep"})
 				w.Store(w.Widgets, object)
 			}
-			webhook := w.WidgetWebhook("Mutating", "UPDATE", 2, func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse { return world.Patched(patch) })
+			webhook := w.WidgetWebhook("Mutating", "UPDATE", 2,
+				func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse { return world.Patched(patch) })
 
 			result := w.Exec(w.UserKubeconfig, "", world.Binary, "apply", "-f", w.Path(w.At("v2", world.Size, world.Colour)))
 			requireListable(w, 3)
@@ -385,7 +404,8 @@ func TestRewriteStopsAtTheFirstValueThatADryRunDidNotForetell(t *testing.T) {
 		return world.Patched(`[{"op": "add", "path": "/spec", "value": {}}]`)
 	})
 	result := w.CLI(1, "apply", "-f", w.Path(w.At("v2", world.Size, world.Colour)))
-	emptied := slices.DeleteFunc(w.List("v1"), func(object unstructured.Unstructured) bool { return len(object.Object["spec"].(map[string]any)) > 0 })
+	emptied := slices.DeleteFunc(w.List("v1"),
+		func(object unstructured.Unstructured) bool { return len(object.Object["spec"].(map[string]any)) > 0 })
 	assert.LessOrEqual(t, len(emptied), objects.Concurrency, "only rewrites that were under way")
 	for _, object := range emptied {
 		assert.Contains(t, result.Stdout+result.Stderr, "default/"+object.GetName())
@@ -482,14 +502,21 @@ func TestMigrationLeavesAwkwardObjectsAsTheyAre(t *testing.T) {
 				return fixture.New(w.Widgets, version)
 			}
 			w.Inherit(at("v1", status[0]))
-			object := fixture.Object(w.Widgets, "v1", "a", `big: 9007199254740993, tiny: 1.5e-300, none: null, empty: {}, list: [null, []], "": "<é>"`)
+			object := fixture.Object(w.Widgets, "v1", "a",
+				`big: 9007199254740993, tiny: 1.5e-300, none: null, empty: {}, list: [null, []], "": "<é>"`)
 			object.SetFinalizers([]string{"example.com/hold"})
 			w.Store(w.Widgets, object)
 			var subresources []string
 			if status[0] {
 				subresources = []string{"status"}
 			}
-			_, err := w.Objects(w.Widgets, "v1").Patch(w.Ctx, "a", types.MergePatchType, []byte(`{"status": {"phase": "Done"}}`), metav1.PatchOptions{}, subresources...)
+			_, err := w.Objects(w.Widgets, "v1").Patch(
+				w.Ctx,
+				"a",
+				types.MergePatchType,
+				[]byte(`{"status": {"phase": "Done"}}`),
+				metav1.PatchOptions{},
+				subresources...)
 			require.NoError(t, err)
 			require.NoError(t, w.Objects(w.Widgets, "v1").Delete(w.Ctx, "a", metav1.DeleteOptions{}))
 

@@ -172,7 +172,10 @@ func TestCommandThatPlanSuggestsKeepsABackup(t *testing.T) {
 	require.Contains(t, flags, "--accept", shown)
 
 	folder := t.TempDir()
-	w.Exec(w.UserKubeconfig, "", "sh", "-c", `cd "$1" && "$0" apply -f "$2" --adopt IfUnclaimed `+flags, world.Binary, folder, source).Succeeds(t)
+	w.Exec(w.UserKubeconfig, "", "sh", "-c", `cd "$1" && "$0" apply -f "$2" --adopt IfUnclaimed `+flags, world.Binary, folder,
+		source).Succeeds(
+		t,
+	)
 	w.AwaitSpec(w.Widgets, "v1", "a", "size: 1")
 	files, err := filepath.Glob(filepath.Join(folder, "*"))
 	require.NoError(t, err)

@@ -73,7 +73,8 @@ func TestRivalHidesAValueThatOnlyAKeptVersionHas(t *testing.T) {
 
 func TestRewriteKeepsWhatOnlyTheNextTypeHolds(t *testing.T) {
 	w := world.Shared(t)
-	const asMap, asFields = "tags: {type: object, additionalProperties: {type: string}}", "tags: {type: object, properties: {a: {type: string}}}"
+	const asMap, asFields = "tags: {type: object, additionalProperties: {type: string}}",
+		"tags: {type: object, properties: {a: {type: string}}}"
 	w.CLI(0, "apply", "-f", w.Path(fixture.New(w.Widgets, fixture.Version("v2", asFields), fixture.Version("v1", asMap))))
 	w.StoreWidget("a", "tags: {a: one, b: two}")
 	w.CLI(0, "apply", "-f", w.Path(w.At("v2", asMap)))
@@ -145,7 +146,8 @@ func TestValueThatOnlyTheOldVersionHolds(t *testing.T) {
 	both.Spec.Versions[0].Served = false
 	w.Overwrite("someone", both)
 	next := w.Path(w.At("v2", world.Size, world.Shape))
-	assert.Contains(t, w.CLI(1, "apply", "-f", next).Stdout, "VersionRemoved:v1: removes version v1, so 1 object would lose a value at spec.colour")
+	assert.Contains(t, w.CLI(1, "apply", "-f", next).Stdout,
+		"VersionRemoved:v1: removes version v1, so 1 object would lose a value at spec.colour")
 	w.AwaitSpec(w.Widgets, "v2", "a", "size: 1, colour: red")
 
 	w.CLI(0, "apply", "-f", next, "--accept", "FieldRemoved:spec.colour")

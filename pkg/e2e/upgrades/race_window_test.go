@@ -77,7 +77,13 @@ func TestWriteThatWaitsInAdmissionIsKept(t *testing.T) {
 			if test.operation == "UPDATE" {
 				w.StoreWidget("slow", "size: 2")
 				write = func() error {
-					_, err := w.Objects(w.Widgets, "v1").Patch(w.Ctx, "slow", types.MergePatchType, []byte(`{"spec": {"colour": "red"}}`), metav1.PatchOptions{})
+					_, err := w.Objects(w.Widgets, "v1").Patch(
+						w.Ctx,
+						"slow",
+						types.MergePatchType,
+						[]byte(`{"spec": {"colour": "red"}}`),
+						metav1.PatchOptions{},
+					)
 					return err
 				}
 			}
@@ -123,7 +129,8 @@ func TestWriteThroughALaggingAPIServerIsKept(t *testing.T) {
 			w.Inherit(fixture.New(w.Widgets, test.before...))
 			client := lagging.Resource(world.ResourceOf(w.Widgets, test.after.Name)).Namespace(metav1.NamespaceDefault)
 			create := func(name, spec string) error {
-				_, err := client.Create(w.Ctx, fixture.Object(w.Widgets, test.after.Name, name, spec), metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+				_, err := client.Create(w.Ctx, fixture.Object(w.Widgets, test.after.Name, name, spec),
+					metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
 				return err
 			}
 			w.Eventually(func(c *assert.CollectT) { assert.NoError(c, create("a", "size: 1")) })
@@ -197,7 +204,8 @@ func hideUntilDropped(w *world.World, name string) (dropped *atomic.Bool) {
 	w.UserKubeconfig = proxy.Kubeconfig()
 	proxy.Set(func(_ http.ResponseWriter, request *http.Request, forward func()) {
 		if strings.HasSuffix(request.URL.Path, "/widgets") {
-			if crd, err := w.CRDs.Get(w.Ctx, w.Widgets, metav1.GetOptions{}); err == nil && crd.Spec.Versions[0].Name == "v2" && len(crd.Spec.Versions) == 1 {
+			if crd, err := w.CRDs.Get(w.Ctx, w.Widgets, metav1.GetOptions{}); err == nil && crd.Spec.Versions[0].Name == "v2" &&
+				len(crd.Spec.Versions) == 1 {
 				dropped.Store(true)
 			}
 			if query := request.URL.Query(); !dropped.Load() {
@@ -242,7 +250,8 @@ func TestDroppedVersionComesBackIfObjectsProveUnreadable(t *testing.T) {
 
 func TestKindThatCannotBeListedIsNotInOrder(t *testing.T) {
 	t.Parallel()
-	for name, properties := range map[string][]string{"a field is added": {world.Size, world.Colour, world.Shape}, "a field is removed": {world.Size}} {
+	for name, properties := range map[string][]string{"a field is added": {world.Size, world.Colour, world.Shape},
+		"a field is removed": {world.Size}} {
 		t.Run(name, func(t *testing.T) {
 			w := world.Shared(t)
 			w.Inherit(w.At("v1", world.Size, world.Colour))

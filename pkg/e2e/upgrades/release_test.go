@@ -86,8 +86,10 @@ func TestAReleaseThatCannotStartLeavesTheRunningOneWorking(t *testing.T) {
 func TestNotReadyWhileObjectsFailAtTheOnlyNewVersion(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct{ before, after, object string }{
-		"a field is required":  {"o: {type: object, properties: {a: {type: string}}}", "o: {type: object, required: [b], properties: {a: {type: string}, b: {type: string}}}", "o: {a: x}"},
-		"a map becomes a list": {"o: {type: object, additionalProperties: {type: string}}", "o: {type: array, items: {type: string}}", "o: {a: x}"},
+		"a field is required": {"o: {type: object, properties: {a: {type: string}}}",
+			"o: {type: object, required: [b], properties: {a: {type: string}, b: {type: string}}}", "o: {a: x}"},
+		"a map becomes a list": {"o: {type: object, additionalProperties: {type: string}}", "o: {type: array, items: {type: string}}",
+			"o: {a: x}"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := world.Shared(t)

@@ -62,7 +62,8 @@ func TestRestoreFromTheFileOfAnEarlierRelease(t *testing.T) {
 	w.CLI(0, "apply", "-f", w.Path(w.Mirrored(world.Size, world.Colour)))
 	w.StoreColoured(count)
 	before, file := w.StoredValues(), filepath.Join(t.TempDir(), "backup.yaml")
-	w.CLI(0, "apply", "-f", w.Path(w.Mirrored(world.Size)), "--backup", file, "--accept", world.ColourRemoved, "--accept", world.StatusColourRemoved)
+	w.CLI(0, "apply", "-f", w.Path(w.Mirrored(world.Size)), "--backup", file, "--accept", world.ColourRemoved, "--accept",
+		world.StatusColourRemoved)
 	w.LoseColours(count)
 
 	w.Program = current
@@ -126,7 +127,9 @@ func TestRestoreOfValuesThatDifferentVersionsShow(t *testing.T) {
 		return crd
 	}
 	const values = "amount: 1, colour: red, shape: round"
-	first, file := w.Path(at(world.Size+","+world.Colour, world.Amount+","+world.Colour+","+world.Shape)), filepath.Join(t.TempDir(), "backup.yaml")
+	first, file := w.Path(
+		at(world.Size+","+world.Colour, world.Amount+","+world.Colour+","+world.Shape),
+	), filepath.Join(t.TempDir(), "backup.yaml")
 	w.CLI(0, "apply", "-f", first)
 	w.Store(w.Widgets, fixture.Object(w.Widgets, "v2", "a", values))
 
@@ -158,7 +161,8 @@ func TestRestoreOfAVersionThatAWebhookConverts(t *testing.T) {
 
 func TestRestoreGoesPastWhatItCannotRestore(t *testing.T) {
 	w := world.Shared(t)
-	file := loseColour(w, map[string]string{"gone": "colour: red", "refused": "colour: red", "plain": "colour: red", "repainted": "colour: red"})
+	file := loseColour(w,
+		map[string]string{"gone": "colour: red", "refused": "colour: red", "plain": "colour: red", "repainted": "colour: red"})
 	require.NoError(t, w.Objects(w.Widgets, "v1").Delete(w.Ctx, "gone", metav1.DeleteOptions{}))
 	w.Overwrite("someone", w.Widget(world.Size, world.Colour))
 	awaitLiveSchema(w)

@@ -51,7 +51,8 @@ func TestMigrationWithoutRightsIsOnlyANote(t *testing.T) {
 	w.Inherit(w.At("v1", world.Size))
 	w.StoreWidget("a", "size: 1")
 	_, w.UserKubeconfig = w.NewUser(w.Name + "-crds")
-	w.Grant(w.Name+"-crds", `[{apiGroups: [apiextensions.k8s.io, crdmanager.cattle.io], resources: [customresourcedefinitions, crdpolicies], verbs: ["*"]}]`)
+	w.Grant(w.Name+"-crds",
+		`[{apiGroups: [apiextensions.k8s.io, crdmanager.cattle.io], resources: [customresourcedefinitions, crdpolicies], verbs: ["*"]}]`)
 	crd := w.Printed(0, "apply", "-f", w.Path(fixture.New(w.Widgets, fixture.Version("v1", world.Size), fixture.Version("v2", world.Size))))[0]
 	assert.True(t, crd.Ready && crd.State == "Current", "%+v", crd)
 	assert.Contains(t, crd.Message, "cannot list")
@@ -137,7 +138,8 @@ func TestWebhookAddressThatWasSetAtRunTimeIsKept(t *testing.T) {
 	for _, shortName := range []string{"a", "b"} {
 		source.Spec.Names.ShortNames = append(source.Spec.Names.ShortNames, w.Name+shortName)
 		for _, command := range []string{"plan", "apply"} {
-			assert.Contains(t, w.CLI(0, command, "-f", w.Path(source), "--adopt", "IfUnclaimed").Stdout, `address is kept, since field manager "operator" set it`)
+			assert.Contains(t, w.CLI(0, command, "-f", w.Path(source), "--adopt", "IfUnclaimed").Stdout,
+				`address is kept, since field manager "operator" set it`)
 		}
 	}
 	awaitLiveSchema(w)
@@ -156,7 +158,8 @@ func TestStorageThatTheNewWebhookDoesNotKnow(t *testing.T) {
 			webhook := w.NewConverter()
 			webhook.Alive.Store(true)
 			webhook.RefusesAlpha.Store(true)
-			crd := w.Printed(world.AnyCode, "apply", "-f", w.Path(webhook.Converted(w, world.CertificateOf(webhook.Server))), "--adopt", "IfUnclaimed")[0]
+			crd := w.Printed(world.AnyCode, "apply", "-f", w.Path(webhook.Converted(w, world.CertificateOf(webhook.Server))), "--adopt",
+				"IfUnclaimed")[0]
 			require.Equal(t, !hasObjects, crd.Ready, "%+v", crd)
 			if !hasObjects {
 				w.StoreWidget("b", "size: 2")
@@ -201,7 +204,8 @@ func TestVersionStaysForACRDThatWaitsButCannotGetReady(t *testing.T) {
 	w := world.Shared(t)
 	const number = "colour: {type: integer}"
 	v, gadgets := fixture.Version, w.CRDName("gadgets")
-	w.Install("someone", fixture.New(w.Widgets, v("v1", world.Colour), v("v2", world.Colour)), fixture.New(gadgets, v("v1", world.Colour+","+world.Shape), v("v2", world.Colour+","+world.Shape)))
+	w.Install("someone", fixture.New(w.Widgets, v("v1", world.Colour), v("v2", world.Colour)),
+		fixture.New(gadgets, v("v1", world.Colour+","+world.Shape), v("v2", world.Colour+","+world.Shape)))
 	w.Store(gadgets, fixture.Object(gadgets, "v2", "g", "colour: red"))
 	// Removing shape is harmless, and the wait for this webhook keeps gadgets at it for a while.
 	rule := fmt.Sprintf(`{apiGroups: [%s.example.com], apiVersions: ["*"], resources: [gadgets], operations: [UPDATE]}`, w.Name)

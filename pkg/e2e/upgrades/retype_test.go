@@ -50,7 +50,8 @@ func TestOldTypeStaysWhereRemovingItWouldLoseAnotherValue(t *testing.T) {
 				trimByHand(w, "v2")
 			}
 			source := w.Path(fixture.New(w.Widgets, v("v1", world.Colour+","+shapeAsNumber), v("v2", shapeAsNumber)))
-			assert.Contains(t, w.CLI(1, "apply", "-f", source, "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").Stdout, "values of the old type stay")
+			assert.Contains(t, w.CLI(1, "apply", "-f", source, "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").Stdout,
+				"values of the old type stay")
 			w.RequireSpec("v1", "a", "colour: red, shape: round")
 		})
 	}
@@ -59,7 +60,10 @@ func TestOldTypeStaysWhereRemovingItWouldLoseAnotherValue(t *testing.T) {
 func TestAcceptingOneFieldsLossRemovesNoOtherFieldsOldType(t *testing.T) {
 	w := world.Shared(t)
 	v := fixture.Version
-	alpha, beta, stable := v("v1alpha1", world.Size+","+world.Colour), v("v1beta1", world.Size+","+world.Shape), v("v1", world.Size+","+shapeAsNumber)
+	alpha, beta, stable := v("v1alpha1", world.Size+","+world.Colour), v(
+		"v1beta1",
+		world.Size+","+world.Shape,
+	), v("v1", world.Size+","+shapeAsNumber)
 	w.Install("someone", fixture.New(w.Widgets, alpha))
 	w.Store(w.Widgets, fixture.Object(w.Widgets, "v1alpha1", "a", "size: 1, colour: red"))
 	w.Overwrite("someone", fixture.New(w.Widgets, alpha, beta, stable))
@@ -77,7 +81,8 @@ func TestOldTypeThatAWebhookPutsBackIsTold(t *testing.T) {
 	w.WidgetWebhook("Mutating", "UPDATE", 1, func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
 		return world.Patched(`[{"op": "add", "path": "/spec/shape", "value": "round"}]`)
 	})
-	told := w.CLI(1, "apply", "-f", w.Path(w.Widget(world.Size, shapeAsNumber)), "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").Stdout
+	told := w.CLI(1, "apply", "-f", w.Path(w.Widget(world.Size, shapeAsNumber)), "--adopt", "IfUnclaimed", "--accept",
+		"TypeChanged:spec.shape").Stdout
 	w.RequireSpec("v1", "a", "size: 1, shape: round")
 	assert.Regexp(t, "values of the old type stay.*default/a.*puts the value back", told)
 }
@@ -101,7 +106,8 @@ func TestWebhookThatDropsAPlainStatusOnlyInRealWritesHarmsOneObject(t *testing.T
 		}
 		return world.Patched(`[{"op": "remove", "path": "/status/colour"}]`)
 	})
-	told := w.CLI(1, "apply", "-f", w.Path(at(world.Colour, shapeAsNumber)), "--adopt", "IfUnclaimed", "--accept", "TypeChanged:spec.shape").Stdout
+	told := w.CLI(1, "apply", "-f", w.Path(at(world.Colour, shapeAsNumber)), "--adopt", "IfUnclaimed", "--accept",
+		"TypeChanged:spec.shape").Stdout
 	assert.Contains(t, told, "has done so to this object")
 	for _, object := range w.List("v1")[1:] {
 		assert.Equal(t, map[string]any{"colour": "red"}, object.Object["status"], object.GetName())
@@ -158,7 +164,8 @@ func TestOldTypeStaysWhereAWebhookWouldDropAnotherValue(t *testing.T) {
 			})
 
 			manager := w.Manager()
-			w.Release(fmt.Sprintf(`{name: %s, adopt: IfUnclaimed, accept: ["TypeChanged:%s.shape"]}`, w.Widgets, part), at(world.Colour+","+shapeAsNumber))
+			w.Release(fmt.Sprintf(`{name: %s, adopt: IfUnclaimed, accept: ["TypeChanged:%s.shape"]}`, w.Widgets, part),
+				at(world.Colour+","+shapeAsNumber))
 			w.Await(w.Widgets, v1alpha1.StateBlocked, v1alpha1.ReasonOldValuesRemain)
 			require.Equal(t, fixture.Content("{colour: red, shape: round}"), w.List("v1")[0].Object[part])
 			w.AwaitOutput(manager, "values of the old type stay")
@@ -177,7 +184,8 @@ func TestBusyObjectKeepsNoOtherFromLosingItsOldType(t *testing.T) {
 	var turn atomic.Int32
 	w.UserKubeconfig = proxy.Kubeconfig()
 	proxy.Set(func(_ http.ResponseWriter, r *http.Request, forward func()) {
-		if r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/busy") && w.List("v1")[1].Object["spec"].(map[string]any)["shape"] != nil {
+		if r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/busy") &&
+			w.List("v1")[1].Object["spec"].(map[string]any)["shape"] != nil {
 			w.PatchObject(w.Widgets, "v1", "busy", fmt.Sprintf(`{"spec": {"size": %d}}`, 1+turn.Add(1)))
 		}
 		forward()

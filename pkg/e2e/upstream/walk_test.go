@@ -106,7 +106,8 @@ func TestOldestReleasesOfAnotherInstallerGoToTheNewest(t *testing.T) {
 	for i, s := range samples {
 		// A field that is gone may have held its old default.
 		old := compat.RootSchema(&s.Crd.Spec, s.Object.GroupVersionKind().Version)
-		assert.Empty(t, world.LostValues(before[i], read(s, compat.StorageVersion(&w.CRD(s.Crd.Name).Spec)), old), "%s %s", s.Crd.Name, s.Object.GetName())
+		assert.Empty(t, world.LostValues(before[i], read(s, compat.StorageVersion(&w.CRD(s.Crd.Name).Spec)), old), "%s %s",
+			s.Crd.Name, s.Object.GetName())
 	}
 
 	written := len(w.Writes())
@@ -141,7 +142,12 @@ func TestNewestReleasesAreNotTakenBackToTheOldest(t *testing.T) {
 }
 
 func TestStandardChannelLeavesTheExperimentalOneOfItsRelease(t *testing.T) {
-	experimental, standard := world.Upstream(t, "releases", "gateway-api-experimental", "v1.1.0"), world.Upstream(t, "releases", "gateway-api", "v1.1.0")
+	experimental, standard := world.Upstream(t, "releases", "gateway-api-experimental", "v1.1.0"), world.Upstream(
+		t,
+		"releases",
+		"gateway-api",
+		"v1.1.0",
+	)
 	w := world.FreshForRealCRDs(t)
 	crds := w.ReadCRDs(experimental)
 	w.Install("someone", crds...)

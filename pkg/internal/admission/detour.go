@@ -34,9 +34,11 @@ func needsDetour(sent, stored *compat.Spec) bool {
 		func(v compat.Version) compat.Version { return compat.Version{SelectableFields: v.SelectableFields} },
 	}, func(part func(compat.Version) compat.Version) bool {
 		differs := func(spec *compat.Spec) bool {
-			return slices.ContainsFunc(spec.Versions[min(1, len(spec.Versions)):], func(v compat.Version) bool { return !equality.Semantic.DeepEqual(part(v), part(spec.Versions[0])) })
+			return slices.ContainsFunc(spec.Versions[min(1, len(spec.Versions)):],
+				func(v compat.Version) bool { return !equality.Semantic.DeepEqual(part(v), part(spec.Versions[0])) })
 		}
-		return len(sent.Versions) > 0 && !equality.Semantic.DeepEqual(part(sent.Versions[0]), compat.Version{}) && !differs(sent) && differs(stored)
+		return len(sent.Versions) > 0 && !equality.Semantic.DeepEqual(part(sent.Versions[0]), compat.Version{}) && !differs(sent) &&
+			differs(stored)
 	})
 }
 

@@ -76,7 +76,8 @@ func (h Handler) serve(w http.ResponseWriter, request *http.Request) {
 }
 
 func (h Handler) answer(ctx context.Context, request *admissionv1.AdmissionRequest, response *admissionv1.AdmissionResponse) error {
-	if request.Operation != admissionv1.Update || request.Resource != metav1.GroupVersionResource(kube.CRDResource) || request.SubResource != "" {
+	if request.Operation != admissionv1.Update || request.Resource != metav1.GroupVersionResource(kube.CRDResource) ||
+		request.SubResource != "" {
 		return nil
 	}
 	u, err := decode(request)

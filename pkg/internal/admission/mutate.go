@@ -47,7 +47,8 @@ func (u update) writer() string {
 func (u update) passes() bool {
 	writer, isDistributions := u.fieldManager, u.live.Labels[v1alpha1.LabelProtectSchema] != "true"
 	isServer := strings.HasPrefix(u.user.Username, "system:k3s-") || strings.HasPrefix(u.user.Username, "system:rke2-")
-	return writer == marks.FieldManager || isServer || marks.IsDistribution(writer) || writer == "" && isDistributions || marks.AllowsNarrowing(&u.sent.ObjectMeta)
+	return writer == marks.FieldManager || isServer || marks.IsDistribution(writer) || writer == "" && isDistributions ||
+		marks.AllowsNarrowing(&u.sent.ObjectMeta)
 }
 
 func (u update) widen(ctx context.Context, accepted compat.Accepted) outcome {
@@ -88,7 +89,9 @@ func describe(widening plan.Widening) string {
 func warnings(crd, policy, kept string) []string {
 	return []string{
 		fmt.Sprintf("crd-manager kept %s", kept),
-		fmt.Sprintf("policy %s has protect: Schema, since a narrower schema drops stored values. To write it as it is: kubectl annotate crd %s %s=true",
-			policy, crd, v1alpha1.AnnotationAllowNarrowing),
+		fmt.Sprintf(
+			"policy %s has protect: Schema, since a narrower schema drops stored values. To write it as it is: kubectl annotate crd %s %s=true",
+			policy, crd, v1alpha1.AnnotationAllowNarrowing,
+		),
 	}
 }

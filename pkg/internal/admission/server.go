@@ -38,9 +38,15 @@ type Server struct {
 func Serve(ctx context.Context, listener net.Listener, certDir string, handler http.Handler, renewed func()) *Server {
 	s := &Server{certDir: certDir, renewed: renewed}
 	s.server = &http.Server{
-		Handler: s.closingWhileDraining(handler), ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: 2 * time.Minute,
-		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate() }},
-		ErrorLog:  log.New(logrus.StandardLogger().WriterLevel(logrus.WarnLevel), "", 0),
+		Handler:      s.closingWhileDraining(handler),
+		ReadTimeout:  requestTimeout,
+		WriteTimeout: requestTimeout,
+		IdleTimeout:  2 * time.Minute,
+		TLSConfig: &tls.Config{
+			MinVersion:     tls.VersionTLS12,
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate() },
+		},
+		ErrorLog: log.New(logrus.StandardLogger().WriterLevel(logrus.WarnLevel), "", 0),
 	}
 	go s.followFiles(ctx)
 	go func() {
@@ -54,7 +60,8 @@ func Serve(ctx context.Context, listener net.Listener, certDir string, handler h
 // followFiles waits for them first: cert-manager may be slow to issue, and repairs must not wait for that.
 func (s *Server) followFiles(ctx context.Context) {
 	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		content, err := dynamiccertificates.NewDynamicServingContentFromFiles("webhook", filepath.Join(s.certDir, "tls.crt"), filepath.Join(s.certDir, "tls.key"))
+		content, err := dynamiccertificates.NewDynamicServingContentFromFiles("webhook", filepath.Join(s.certDir, "tls.crt"),
+			filepath.Join(s.certDir, "tls.key"))
 		if err == nil {
 			content.AddListener(s)
 			s.content.Store(content)

@@ -149,7 +149,9 @@ func (a *auditor) auditCRD(ctx context.Context, name string, total int) {
 	if found.unread != "" {
 		a.skip(Unchecked{CRD: name, Checks: objectChecks, Reason: found.unread})
 	} else if found.listFailure.Reason != "" {
-		a.skip(Unchecked{CRD: name, Checks: objectChecks[2:], Reason: "they cannot be listed; audit again once that is repaired", isReported: true})
+		a.skip(
+			Unchecked{CRD: name, Checks: objectChecks[2:], Reason: "they cannot be listed; audit again once that is repaired", isReported: true},
+		)
 	}
 	policy := crd.Labels[v1alpha1.LabelPolicy]
 	if policy != "" && a.policies == nil {
@@ -174,7 +176,8 @@ func (a *auditor) auditCRD(ctx context.Context, name string, total int) {
 
 // checkOwnerReferences searches every resource, since any object can be a dependent.
 func (a *auditor) checkOwnerReferences(ctx context.Context) {
-	rest := slices.DeleteFunc(a.clients.ListableResources(ctx), func(r schema.GroupVersionResource) bool { return a.scanned.Has(r.GroupResource()) })
+	rest := slices.DeleteFunc(a.clients.ListableResources(ctx),
+		func(r schema.GroupVersionResource) bool { return a.scanned.Has(r.GroupResource()) })
 	if unread := a.references.Search(ctx, a.clients, rest); len(unread) > 0 {
 		a.skip(Unchecked{Checks: []Check{StaleOwnerReferences}, Resources: unread, Reason: "these could not be listed: " + prose.Few(unread)})
 	}
@@ -219,6 +222,8 @@ func (a *auditor) noteMissingGuard(ctx context.Context) {
 	if apierrors.IsNotFound(err) || err == nil && len(guards.Items) == 0 {
 		slices.Sort(a.markedForHelm)
 		a.report.Notes = append(a.report.Notes, fmt.Sprintf(
-			"The cluster has no guard, and no marker stops helm uninstall. Install the crd-manager chart to keep it from deleting %s.", prose.Few(a.markedForHelm)))
+			"The cluster has no guard, and no marker stops helm uninstall. Install the crd-manager chart to keep it from deleting %s.",
+			prose.Few(a.markedForHelm),
+		))
 	}
 }

@@ -85,12 +85,15 @@ func (s subject) notServed() []Result {
 		return s.result(NotServed, Error, s.jsonPatch(operation{Op: "remove", Path: "/spec/conversion/webhook/clientConfig/caBundle"}), nil,
 			"The API server does not serve the CRD (%s): %s.", serving.Reason, serving.Message)
 	case reason != "":
-		return s.result(NotServed, Error, "kubectl describe crd "+s.Name, nil, "The API server does not serve the CRD (%s): %s.", serving.Reason, serving.Message)
+		return s.result(NotServed, Error, "kubectl describe crd "+s.Name, nil, "The API server does not serve the CRD (%s): %s.",
+			serving.Reason, serving.Message)
 	case !established:
-		return s.result(NotServed, Warning, "kubectl wait --for=condition=Established crd/"+s.Name, nil, "The API server has not taken the CRD up yet.")
+		return s.result(NotServed, Warning, "kubectl wait --for=condition=Established crd/"+s.Name, nil,
+			"The API server has not taken the CRD up yet.")
 	case len(compat.ServedVersions(&s.Spec)) == 0:
 		storage := compat.StorageVersion(&s.Spec)
-		return s.result(NotServed, Warning, s.jsonPatch(s.setServed(storage, true)...), nil, "No version is served, so nobody can read its objects.")
+		return s.result(NotServed, Warning, s.jsonPatch(s.setServed(storage, true)...), nil,
+			"No version is served, so nobody can read its objects.")
 	}
 	return nil
 }
@@ -98,28 +101,36 @@ func (s subject) notServed() []Result {
 func (s subject) terminating() []Result {
 	const start = "The CRD is being deleted, which cannot be undone. "
 	dead := s.webhookFailure
-	if c := apihelpers.FindCRDCondition(s.CRD, apiextv1.Terminating); c != nil && compat.HasWebhook(&s.Spec) && refusal.OfMessage(c.Message).Cause == refusal.ConversionFailed {
+	if c := apihelpers.FindCRDCondition(s.CRD, apiextv1.Terminating); c != nil && compat.HasWebhook(&s.Spec) &&
+		refusal.OfMessage(c.Message).Cause == refusal.ConversionFailed {
 		dead = refusal.OfMessage(c.Message).Reason
 	}
 	others := slices.DeleteFunc(slices.Clone(s.Finalizers), func(name string) bool { return name == apiextv1.CustomResourceCleanupFinalizer })
-	var holders, commands []string
+	var obstacles, commands []string
 	if dead != "" {
-		holders, commands = append(holders, "its webhook: "+dead), append(commands, s.jsonPatch(noConversion))
+		obstacles, commands = append(obstacles, "its webhook: "+dead), append(commands, s.jsonPatch(noConversion))
 	}
 	if s.listFailure.Cause == refusal.Unreadable {
-		holders, commands = append(holders, "objects that cannot be read: "+s.listFailure.Reason), append(commands, s.migrate("--recover"))
+		obstacles, commands = append(obstacles, "objects that cannot be read: "+s.listFailure.Reason), append(commands, s.migrate("--recover"))
 	}
 	if len(s.held) > 0 {
-		holders = append(holders, fmt.Sprintf("%s with finalizers (%s), whose removal skips the operator's clean-up", some(s.held), prose.Few(sets.List(s.finalizers))))
-		commands = append(commands, s.inNamespaces(fmt.Sprintf(`kubectl get %s -A -o json | kubectl patch -f - --type=merge -p '{"metadata":{"finalizers":null}}'`, s.Name)))
+		obstacles = append(obstacles,
+			fmt.Sprintf("%s with finalizers (%s), whose removal skips the operator's clean-up", some(s.held), prose.Few(sets.List(s.finalizers))))
+		commands = append(commands,
+			s.inNamespaces(fmt.Sprintf(`kubectl get %s -A -o json | kubectl patch -f - --type=merge -p '{"metadata":{"finalizers":null}}'`, s.Name)),
+		)
 	}
 	if len(others) > 0 {
-		holders, commands = append(holders, "its own finalizers: "+prose.Few(others)), append(commands, s.jsonPatch(s.removeFinalizers(others)...))
+		obstacles, commands = append(obstacles, "its own finalizers: "+prose.Few(others)), append(
+			commands,
+			s.jsonPatch(s.removeFinalizers(others)...),
+		)
 	}
-	if len(holders) == 0 {
+	if len(obstacles) == 0 {
 		return s.result(Terminating, Warning, "kubectl wait --for=delete crd/"+s.Name, nil, start+"Nothing was found that holds it.")
 	}
-	return s.result(Terminating, Error, strings.Join(commands, " && "), s.held, start+"It is held by %s.", strings.Join(holders, "; and by "))
+	return s.result(Terminating, Error, strings.Join(commands, " && "), s.held, start+"It is held by %s.",
+		strings.Join(obstacles, "; and by "))
 }
 
 func (s subject) fence() []Result {
@@ -142,11 +153,17 @@ func (s subject) staleManagedFields() []Result {
 	if len(names) == 0 {
 		return nil
 	}
-	if gone := slices.DeleteFunc(slices.Clone(versions), func(version string) bool { return compat.FindVersion(&s.Spec, version) != nil }); len(gone) > 0 {
-		return s.result(StaleManagedFields, Error, s.migrate(), names, "Server-side apply fails where managedFields name %s, which is gone. Stale entries are in %s.", prose.Few(gone), some(names))
+	if gone := slices.DeleteFunc(slices.Clone(versions),
+		func(version string) bool { return compat.FindVersion(&s.Spec, version) != nil }); len(
+		gone,
+	) > 0 {
+		return s.result(StaleManagedFields, Error, s.migrate(), names,
+			"Server-side apply fails where managedFields name %s, which is gone. Stale entries are in %s.", prose.Few(gone),
+			some(names))
 	}
 	return s.result(StaleManagedFields, Warning, s.migrate(), names,
-		"The managedFields of %s name %s, which is not served. Server-side apply will fail on them once it is gone.", some(names), prose.Few(versions))
+		"The managedFields of %s name %s, which is not served. Server-side apply will fail on them once it is gone.", some(names),
+		prose.Few(versions))
 }
 
 func (s subject) deprecated() []Result {
@@ -156,9 +173,11 @@ func (s subject) deprecated() []Result {
 	}
 	command, advice := s.migrate("--deprecated"), "Move those clients on; the command then forgets their old entries."
 	if compat.FindVersion(&s.Spec, compat.StorageVersion(&s.Spec)).Deprecated {
-		command, advice = fmt.Sprintf("kubectl get %s -A -o yaml --show-managed-fields", s.Name), "Move those clients on. Their entries can go once storage has left that version."
+		command, advice = fmt.Sprintf("kubectl get %s -A -o yaml --show-managed-fields", s.Name),
+			"Move those clients on. Their entries can go once storage has left that version."
 	}
-	return s.result(DeprecatedVersionInUse, Warning, command, names, "%s is deprecated, and %s wrote %s at it. %s", prose.Few(versions), prose.Few(managers), some(names), advice)
+	return s.result(DeprecatedVersionInUse, Warning, command, names, "%s is deprecated, and %s wrote %s at it. %s",
+		prose.Few(versions), prose.Few(managers), some(names), advice)
 }
 
 func (s subject) invalidObjects() []Result {
@@ -195,11 +214,13 @@ func (s subject) unprotected() []Result {
 	isLive := func(owner metav1.OwnerReference) bool { return !slices.Contains(s.around.claims.goneOwners, owner.UID) }
 	if i := slices.IndexFunc(s.OwnerReferences, isLive); i >= 0 {
 		owner := s.OwnerReferences[i]
-		return s.result(Unprotected, Warning, s.jsonPatch(operation{Op: "remove", Path: "/metadata/ownerReferences"})+" && crd-manager protect "+s.Name, nil,
+		return s.result(Unprotected, Warning,
+			s.jsonPatch(operation{Op: "remove", Path: "/metadata/ownerReferences"})+" && crd-manager protect "+s.Name, nil,
 			"Deleting %s %s would delete the CRD, and its %s.", owner.Kind, owner.Name, stake)
 	}
 	if tool := marks.Pruner(s.withLiveClaims()); tool != "" {
-		return s.result(Unprotected, Warning, "crd-manager protect "+s.Name, nil, "One uninstall or prune by %s would delete the CRD, and its %s.", tool, stake)
+		return s.result(Unprotected, Warning, "crd-manager protect "+s.Name, nil,
+			"One uninstall or prune by %s would delete the CRD, and its %s.", tool, stake)
 	}
 	return nil
 }

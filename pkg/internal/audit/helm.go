@@ -72,7 +72,7 @@ func (a *auditor) readClaims(ctx context.Context, crd *plan.CRD) (found claims) 
 	return found
 }
 
-// isGone is false in doubt. A CRD can have no owner in a namespace, so none is looked for there.
+// isGone is false if that is not known. A CRD can have no owner in a namespace, so none is looked for there.
 func (a *auditor) isGone(ctx context.Context, owner metav1.OwnerReference) bool {
 	mapping, err := a.clients.Mapping(ctx, schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind))
 	if err != nil || mapping.Scope.Name() != meta.RESTScopeNameRoot {

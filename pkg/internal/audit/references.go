@@ -15,7 +15,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
-// staleOwnerReferences sets apart those whose owner is gone: mended, they would have their objects
+// staleOwnerReferences sets apart those whose owner is gone: fixed, they would have their objects
 // deleted. Either way a dependent is written, so its own CRD is migrated first where that could lose a value.
 func staleOwnerReferences(crd string, stale []objects.StaleReference, dependents map[schema.GroupResource]*plan.CRD) []Result {
 	if len(stale) == 0 {
@@ -52,5 +52,10 @@ func staleOwnerReferences(crd string, stale []objects.StaleReference, dependents
 	if arguments.Len() > 0 {
 		commands = slices.Insert(commands, 0, "crd-manager migrate "+strings.Join(sets.List(arguments), " "))
 	}
-	return []Result{{CRD: crd, Check: StaleOwnerReferences, Severity: Warning, Message: message, Command: strings.Join(commands, " && "), Objects: sets.List(names)}}
+	return []Result{
+		{
+			CRD: crd, Check: StaleOwnerReferences, Severity: Warning, Message: message, Command: strings.Join(commands, " && "),
+			Objects: sets.List(names),
+		},
+	}
 }

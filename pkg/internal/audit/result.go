@@ -41,7 +41,9 @@ var worstFirst = []Check{
 }
 
 // objectChecks are those that need a CRD's objects. The first two need only try.
-var objectChecks = []Check{UnreadableObjects, ConversionUnavailable, StaleManagedFields, InvalidObjects, Unprotected, DeprecatedVersionInUse}
+var objectChecks = []Check{
+	UnreadableObjects, ConversionUnavailable, StaleManagedFields, InvalidObjects, Unprotected, DeprecatedVersionInUse,
+}
 
 // Severity is how urgent a result is.
 type Severity string
@@ -66,7 +68,7 @@ type Result struct {
 	Check    Check    `json:"check"`
 	Severity Severity `json:"severity"`
 	Message  string   `json:"message"`
-	// Command mends it. Where only a person can choose how, it is the first step.
+	// Command fixes it. Where only a person can choose how, it is the first step.
 	Command string   `json:"command"`
 	Objects []string `json:"objects,omitempty"`
 	// Cause is the same in the results of one check that have one cause, such as a Service that is down.
@@ -112,7 +114,8 @@ func (r *Report) HasBlindSpot() bool {
 
 func (r *Report) sort() {
 	slices.SortStableFunc(r.Results, func(a, b Result) int {
-		return cmp.Or(cmp.Compare(a.Severity, b.Severity), slices.Index(worstFirst, a.Check)-slices.Index(worstFirst, b.Check), cmp.Compare(a.CRD, b.CRD))
+		return cmp.Or(cmp.Compare(a.Severity, b.Severity), slices.Index(worstFirst, a.Check)-slices.Index(worstFirst, b.Check),
+			cmp.Compare(a.CRD, b.CRD))
 	})
 	slices.SortStableFunc(r.Unchecked, func(a, b Unchecked) int { return cmp.Compare(a.CRD, b.CRD) })
 }

@@ -19,7 +19,8 @@ func (s subject) retired() []Result {
 	case name == "" || s.around.policies == nil || s.around.source != nil || exists && policy.Manages(s.Name):
 		return nil
 	case exists:
-		return s.result(Retired, Warning, "crd-manager release "+s.Name, nil, "The CRD has the marks of policy %s, which no longer lists it, so nothing updates it.", name)
+		return s.result(Retired, Warning, "crd-manager release "+s.Name, nil,
+			"The CRD has the marks of policy %s, which no longer lists it, so nothing updates it.", name)
 	case name == plan.ManualPolicy && s.around.sourceFlags == "":
 		return nil // the files of apply -f are not in the cluster
 	}
@@ -33,7 +34,8 @@ func (s subject) behind() []Result {
 		return nil
 	}
 	live := harm.Unfence(&s.Spec)
-	comparison := compat.Compare(live, compat.DesiredSpec(live, source.Spec(), compat.Conversion{AddressSetAtRunTime: marks.AddressWriter(&s.ObjectMeta) != ""}))
+	comparison := compat.Compare(live,
+		compat.DesiredSpec(live, source.Spec(), compat.Conversion{AddressSetAtRunTime: marks.AddressWriter(&s.ObjectMeta) != ""}))
 	direction, _ := manifest.Order(s.Labels, s.Annotations, live, source)
 	changes := comparison.Additions
 	for _, finding := range comparison.Findings {
@@ -69,7 +71,8 @@ func missing(source *manifest.CRD, sourceFlags string) Result {
 		command := "crd-manager apply --helm-release " + release
 		return Result{
 			CRD: source.Name, Check: BehindRelease, Severity: Warning, Command: command, Cause: command,
-			Message: "The chart of Helm release " + release + " has this CRD, and the cluster does not. Helm installs a chart's crds folder only once.",
+			Message: "The chart of Helm release " + release +
+				" has this CRD, and the cluster does not. Helm installs a chart's crds folder only once.",
 		}
 	}
 	return Result{
@@ -86,7 +89,8 @@ func (s subject) unfinished() []Result {
 		if !entry.Degraded || entry.State != v1alpha1.StateBlocked {
 			return nil
 		}
-		return s.result(UnfinishedUpdate, Warning, "crd-manager plan --policy "+name, nil, "The update of policy %s is held (%s).", name, entry.Reason)
+		return s.result(UnfinishedUpdate, Warning, "crd-manager plan --policy "+name, nil, "The update of policy %s is held (%s).",
+			name, entry.Reason)
 	}
 	record, _ := marks.ReadRecord(&s.ObjectMeta)
 	if len(record.Kept) == 0 || record.Restored || record.Judged.Direction == v1alpha1.DirectionOlder || !record.Once {
@@ -106,7 +110,8 @@ func (s subject) unfinished() []Result {
 // notInSource finds a CRD that nobody else provides, in an API group that a source has.
 func (s subject) notInSource() []Result {
 	policy, isLive := s.around.policies[s.Labels[v1alpha1.LabelPolicy]]
-	isProvided := isLive && policy.Manages(s.Name) || marks.Installer(s.withLiveClaims()) != "" || marks.DistributionWriter(&s.ObjectMeta) != ""
+	isProvided := isLive && policy.Manages(s.Name) || marks.Installer(s.withLiveClaims()) != "" ||
+		marks.DistributionWriter(&s.ObjectMeta) != ""
 	if s.around.source != nil || s.around.sibling == nil || isProvided || len(s.retired()) > 0 {
 		return nil
 	}

@@ -96,7 +96,10 @@ func (a *auditor) survey(ctx context.Context, crd *plan.CRD) (found *survey) {
 }
 
 func newSurvey() *survey {
-	return &survey{namespaces: sets.New[string](), writers: map[string]*writers{}, finalizers: sets.New[string](), invalidAt: sets.New[fieldpath.Path]()}
+	return &survey{
+		namespaces: sets.New[string](), writers: map[string]*writers{}, finalizers: sets.New[string](),
+		invalidAt: sets.New[fieldpath.Path](),
+	}
 }
 
 func (a *auditor) scan(ctx context.Context, crd *plan.CRD, kind *objects.Kind) (*survey, error) {

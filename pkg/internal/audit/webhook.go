@@ -28,7 +28,7 @@ func (s subject) conversion() []Result {
 		}
 		message = "The conversion webhook will fail when it is needed: " + flaw + "."
 	}
-	command, advice := s.toMendWebhook()
+	command, advice := s.toFixWebhook()
 	results := s.result(ConversionUnavailable, errorIf(s.webhookFailure != ""), command, nil, "%s %s", message, advice)
 	if config := compat.ClientConfig(&s.Spec); config != nil && config.Service != nil {
 		results[0].Cause = "Service " + config.Service.Namespace + "/" + config.Service.Name
@@ -57,8 +57,8 @@ func (s subject) flawOfWebhook() string {
 	return ""
 }
 
-// toMendWebhook turns the webhook off only where no stored object, and no served version, depends on it.
-func (s subject) toMendWebhook() (command, advice string) {
+// toFixWebhook turns the webhook off only where no stored object, and no served version, depends on it.
+func (s subject) toFixWebhook() (command, advice string) {
 	storage := compat.StorageVersion(&s.Spec)
 	var differing []string
 	putBack := marks.ReadRecovery(s.CRD).Added
@@ -67,7 +67,10 @@ func (s subject) toMendWebhook() (command, advice string) {
 			continue
 		}
 		ours, theirs := compat.RootSchema(&s.Spec, storage), compat.RootSchema(&s.Spec, version.Name)
-		if slices.ContainsFunc(slices.Concat(compat.CompareSchemas(ours, theirs), compat.CompareSchemas(theirs, ours)), func(f compat.Finding) bool { return f.Kind.Prunes() }) {
+		if slices.ContainsFunc(
+			slices.Concat(compat.CompareSchemas(ours, theirs), compat.CompareSchemas(theirs, ours)),
+			func(f compat.Finding) bool { return f.Kind.Prunes() },
+		) {
 			differing = append(differing, version.Name)
 		}
 	}
@@ -76,7 +79,8 @@ func (s subject) toMendWebhook() (command, advice string) {
 	switch served := compat.ServedVersions(&s.Spec); {
 	case len(differing) == 0 && len(putBack) > 0:
 		return s.jsonPatch(operations...) + " && " + s.migrate("--recover"),
-			fmt.Sprintf("%s. Stop the kind's clients first: their writes would drop whatever only %s has, which migrate will name.", unless, prose.Few(putBack))
+			fmt.Sprintf("%s. Stop the kind's clients first: their writes would drop whatever only %s has, which migrate will name.",
+				unless, prose.Few(putBack))
 	case len(differing) == 0:
 		return s.jsonPatch(operations...), unless + ": all versions have the same fields."
 	case (s.needNoWebhook || isEmpty) && slices.Contains(served, storage):
@@ -87,11 +91,15 @@ func (s subject) toMendWebhook() (command, advice string) {
 		if len(differing) == 0 {
 			return s.jsonPatch(operations...), unless + ": no object is stored at another version."
 		}
-		return s.jsonPatch(operations...) + " && " + s.migrate("--recover"), fmt.Sprintf("%s, and stops serving %s, which would then lose values.", unless, prose.Few(differing))
+		return s.jsonPatch(
+			operations...) + " && " + s.migrate(
+			"--recover",
+		), fmt.Sprintf("%s, and stops serving %s, which would then lose values.", unless, prose.Few(differing))
 	}
 	command = fmt.Sprintf("kubectl get crd %s -o jsonpath='{.spec.conversion.webhook.clientConfig.url}'", s.Name)
 	if service := compat.ClientConfig(&s.Spec).Service; service != nil {
 		command = fmt.Sprintf("kubectl describe service -n %s %s", service.Namespace, service.Name)
 	}
-	return command, "Objects may be stored in a form that only it can convert, so do not turn it off. Bring it back at this address, and then run migrate."
+	return command, "Objects may be stored in a form that only it can convert, so do not turn it off. Bring it back at this " +
+		"address, and then run migrate."
 }

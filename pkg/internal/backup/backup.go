@@ -83,7 +83,8 @@ func (b *Backup) SetChange(before, after *compat.Spec) {
 // write leaves out what the server sets.
 func (b *Backup) write(object map[string]any) error {
 	object = runtime.DeepCopyJSON(object)
-	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields"} {
+	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
+		"deletionGracePeriodSeconds", "managedFields"} {
 		unstructured.RemoveNestedField(object, "metadata", field)
 	}
 	unstructured.RemoveNestedField(object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)

@@ -19,7 +19,10 @@ import (
 )
 
 func TestKubectlReadsEveryValueAsItWas(t *testing.T) {
-	texts := []string{"", "<<", "a\u0085b", "\x7f\u0092", " a\n\n b \n", "\ta\n", "a\r\nb", "\u2028", "\ufeffa", "no", "y", "~", "=", "1e3", "0o7", "010", "1_000", "1:30", "2026-01-02", "# a", "---", "🙂"}
+	texts := []string{
+		"", "<<", "a\u0085b", "\x7f\u0092", " a\n\n b \n", "\ta\n", "a\r\nb", "\u2028", "\ufeffa", "no", "y", "~", "=", "1e3",
+		"0o7", "010", "1_000", "1:30", "2026-01-02", "# a", "---", "🙂",
+	}
 	spec := map[string]any{"big": int64(1<<53 + 1), "tiny": 1e-9, "huge": 1e30, "null": nil, "empty": []any{map[string]any{}}}
 	for _, text := range texts {
 		spec[text] = map[string]any{"value": text}

@@ -145,5 +145,6 @@ func Find(ctx context.Context, client coreclient.SecretsGetter, namespace, fallb
 	case 1:
 		return Read(ctx, client.Secrets(saved[0].Namespace), saved[0].Name)
 	}
-	return nil, fmt.Errorf("both %s and %s have a backup %s; name the manager's namespace with --namespace", saved[0].Namespace, saved[1].Namespace, nameOrID)
+	return nil, fmt.Errorf("both %s and %s have a backup %s; name the manager's namespace with --namespace", saved[0].Namespace,
+		saved[1].Namespace, nameOrID)
 }

@@ -30,36 +30,45 @@ func (h *handler) bootstrap() error {
 	if err != nil {
 		return err
 	}
-	desired := plan.Desired{Name: definition.Name, Source: definition, Shared: true, Rule: plan.Rule{Mode: v1alpha1.ModeManage, Protect: v1alpha1.ProtectPrune}}
+	desired := plan.Desired{
+		Name: definition.Name, Source: definition, Shared: true,
+		Rule: plan.Rule{Mode: v1alpha1.ModeManage, Protect: v1alpha1.ProtectPrune},
+	}
 	// appliedTo is the UID of the CRD under which the policies were last applied.
 	var appliedTo types.UID
 	first := make(chan error, 1)
-	h.policyCRD = h.newWorker(h.ctx, desired, reconcile.Request{Memory: reconcile.NewMemory(v1alpha1.CRDStatus{}), Policy: reconcile.NoPolicy{}}, nil, func() {
-		var err error
-		switch status := h.policyCRD.state().status; {
-		case status.Ready && status.UID == appliedTo:
-			return
-		case status.Ready:
-			if appliedTo != "" {
-				logrus.Warnf("%s was deleted, and all policies with it. It is back; apply again those that this manager does not bring", desired.Name)
+	h.policyCRD = h.newWorker(
+		h.ctx,
+		desired,
+		reconcile.Request{Memory: reconcile.NewMemory(v1alpha1.CRDStatus{}), Policy: reconcile.NoPolicy{}},
+		nil,
+		func() {
+			var err error
+			switch status := h.policyCRD.state().status; {
+			case status.Ready && status.UID == appliedTo:
+				return
+			case status.Ready:
+				if appliedTo != "" {
+					logrus.Warnf("%s was deleted, and all policies with it. It is back; apply again those that this manager does not bring", desired.Name)
+				}
+				if err = h.applyPolicies(); err == nil {
+					appliedTo = status.UID
+				}
+			case status.State == v1alpha1.StateRejected:
+				err = fmt.Errorf("installing %s: %s", desired.Name, status.Message)
+			default:
+				logrus.WithField("crd", desired.Name).Warnf("Waiting: %s", status.Message)
+				return
 			}
-			if err = h.applyPolicies(); err == nil {
-				appliedTo = status.UID
+			if err != nil && appliedTo != "" {
+				logrus.Error(err)
 			}
-		case status.State == v1alpha1.StateRejected:
-			err = fmt.Errorf("installing %s: %s", desired.Name, status.Message)
-		default:
-			logrus.WithField("crd", desired.Name).Warnf("Waiting: %s", status.Message)
-			return
-		}
-		if err != nil && appliedTo != "" {
-			logrus.Error(err)
-		}
-		select {
-		case first <- err:
-		default:
-		}
-	})
+			select {
+			case first <- err:
+			default:
+			}
+		},
+	)
 	if err := h.crds.Start(h.ctx, 1); err != nil {
 		return fmt.Errorf("watching CRDs: %w", err)
 	}

@@ -32,7 +32,8 @@ func (h *handler) onCRD(name string, object runtime.Object) error {
 		if err != nil {
 			continue
 		}
-		isMatched := slices.ContainsFunc(live.Spec.Rules, func(rule v1alpha1.Rule) bool { return plan.ReadsCluster(rule) && plan.Matches(rule.Name, name) })
+		isMatched := slices.ContainsFunc(live.Spec.Rules,
+			func(rule v1alpha1.Rule) bool { return plan.ReadsCluster(rule) && plan.Matches(rule.Name, name) })
 		if isMatched || w == nil && (len(live.Status.Notes) > 0 || crd != nil && crd.policy == p.name) {
 			h.enqueue(p.name)
 		}

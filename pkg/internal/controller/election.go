@@ -39,10 +39,16 @@ func whileLeader(ctx context.Context, client coordination.LeasesGetter, namespac
 		_, err = leases.Create(ctx, &coordinationv1.Lease{ObjectMeta: meta}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	}
 	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
-		return fmt.Errorf("leader election cannot work in namespace %s: %w; set --namespace, grant the permission, or pass --leader-elect=false", namespace, err)
+		return fmt.Errorf(
+			"leader election cannot work in namespace %s: %w; set --namespace, grant the permission, or pass --leader-elect=false",
+			namespace, err,
+		)
 	}
 	host, _ := os.Hostname() // only to help a reader of the lease
-	lock := &resourcelock.LeaseLock{LeaseMeta: meta, Client: client, LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}}
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta: meta, Client: client,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())},
+	}
 	defer release(ctx, lock)
 	for err = nil; err == nil && ctx.Err() == nil; {
 		err = leadOnce(ctx, lock, lead)

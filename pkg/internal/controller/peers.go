@@ -33,14 +33,14 @@ func (p *policy) Peer(ctx context.Context, name string, live *plan.CRD) (plan.Pe
 			return plan.Peer{Name: owner}, err
 		}
 	}
-	holder := plan.Holder(known, p.name, live)
-	if holder == nil {
+	owner := plan.OwningPolicy(known, p.name, live)
+	if owner == nil {
 		return plan.Peer{}, nil
 	}
-	peer := plan.Peer{Name: holder.Name}
-	if holder.Status.ServedBy != p.id() {
-		if lease, err := p.clients.ReadLease(ctx, holder.Status.ServedBy); err == nil {
-			peer.Manager = plan.LivenessOf(&holder.Status, lease.Held, lease.RenewedAt, time.Now())
+	peer := plan.Peer{Name: owner.Name}
+	if owner.Status.ServedBy != p.id() {
+		if lease, err := p.clients.ReadLease(ctx, owner.Status.ServedBy); err == nil {
+			peer.Manager = plan.LivenessOf(&owner.Status, lease.Held, lease.RenewedAt, time.Now())
 		}
 	}
 	return peer, nil
@@ -49,7 +49,9 @@ func (p *policy) Peer(ctx context.Context, name string, live *plan.CRD) (plan.Pe
 func (h *handler) knownPolicies() (known []plan.KnownPolicy) {
 	all, _ := h.policies.Cache().List(labels.Everything()) // a cache does not fail
 	for _, live := range all {
-		policy := plan.KnownPolicy{CRDPolicy: live, Loading: live.Spec.Manager == h.Name && (live.Status.ServedBy == "" || live.Status.ServedBy == h.id())}
+		policy := plan.KnownPolicy{
+			CRDPolicy: live, Loading: live.Spec.Manager == h.Name && (live.Status.ServedBy == "" || live.Status.ServedBy == h.id()),
+		}
 		if p := h.activePolicy(live.Name); p != nil && p.uid == live.UID {
 			if loaded := p.current(); loaded != nil && loaded.generation == live.Generation {
 				policy.Desired, policy.Loading = loaded.desired, false

@@ -136,7 +136,9 @@ func (p *policy) sync(live *v1alpha1.CRDPolicy) error {
 	if slices.ContainsFunc(live.Spec.Rules, plan.ReadsCluster) {
 		inCluster = p.crdNames(func(*cachedCRD) bool { return true })
 	}
-	next, last := &loaded{generation: live.Generation, snapshot: snapshot, inCluster: inCluster, helmClaims: p.helmClaims(snapshot)}, p.current()
+	next, last := &loaded{
+		generation: live.Generation, snapshot: snapshot, inCluster: inCluster, helmClaims: p.helmClaims(snapshot),
+	}, p.current()
 	if last == nil || last.generation != live.Generation || last.snapshot != snapshot ||
 		!slices.Equal(last.inCluster, inCluster) || !maps.Equal(last.helmClaims, next.helmClaims) {
 		p.assign(p.load(live, next), live)

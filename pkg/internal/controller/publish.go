@@ -44,9 +44,10 @@ func (p *policy) publish(live *v1alpha1.CRDPolicy) error {
 	loaded := p.current()
 	own, other := p.revisions(live)
 	next := status.Next(status.Input{
-		Policy: live, Items: items, SourceFailures: loaded.failures, Unmatched: loaded.unmatched, Notes: p.notes(loaded), Sources: loaded.snapshot.Digests,
-		ServedBy: p.id(), LeaderElection: p.LeaderElect, Origin: p.originOf(p.name), Distribution: p.Distribution, RemoveAfter: p.RemoveAfter,
-		Revision: own, OtherRevision: other, Guarded: p.guards.inForce(), WebhookProblem: p.webhook.Load().whyNotInForce(), Now: metav1.Now().Rfc3339Copy(),
+		Policy: live, Items: items, SourceFailures: loaded.failures, Unmatched: loaded.unmatched, Notes: p.notes(loaded),
+		Sources: loaded.snapshot.Digests, ServedBy: p.id(), LeaderElection: p.LeaderElect, Origin: p.originOf(p.name),
+		Distribution: p.Distribution, RemoveAfter: p.RemoveAfter, Revision: own, OtherRevision: other, Guarded: p.guards.inForce(),
+		WebhookProblem: p.webhook.Load().whyNotInForce(), Now: metav1.Now().Rfc3339Copy(),
 	})
 	next.LastServedTime = live.Status.LastServedTime
 	// The time alone is worth a write only to a new leader, and not after a mere restart: at rest nothing is written.

@@ -154,7 +154,8 @@ func (h *handler) onFolder() {
 }
 
 func (h *handler) newConfigMapInformer() cache.SharedIndexInformer {
-	informer := metadatainformer.NewFilteredMetadataInformer(h.clients.Metadata, corev1.SchemeGroupVersion.WithResource("configmaps"), h.Namespace, 0, nil, nil).Informer()
+	informer := metadatainformer.NewFilteredMetadataInformer(h.clients.Metadata,
+		corev1.SchemeGroupVersion.WithResource("configmaps"), h.Namespace, 0, nil, nil).Informer()
 	_ = informer.SetTransform(func(object any) (any, error) { // fails only on a running informer
 		if meta, isMeta := object.(*metav1.PartialObjectMetadata); isMeta {
 			meta.Annotations, meta.ManagedFields = nil, nil // kubectl keeps a copy of the data there

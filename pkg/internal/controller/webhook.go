@@ -89,10 +89,17 @@ func (w *webhook) stop(ctx context.Context) {
 }
 
 func untilListed(ctx context.Context, source *cache.ListWatch) error {
-	return wait.Backoff{Duration: 100 * time.Millisecond, Factor: 1.3, Steps: 20, Cap: 5 * time.Second}.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		_, err := source.ListWithContext(ctx, metav1.ListOptions{Limit: 1})
-		return err == nil, nil
-	})
+	return wait.Backoff{
+		Duration: 100 * time.Millisecond, Factor: 1.3, Steps: 20, Cap: 5 * time.Second,
+	}.DelayFunc().Until(
+		ctx,
+		true,
+		true,
+		func(ctx context.Context) (bool, error) {
+			_, err := source.ListWithContext(ctx, metav1.ListOptions{Limit: 1})
+			return err == nil, nil
+		},
+	)
 }
 
 // isReady keeps a rollout from sending writes to a replica that would let them all through.
@@ -106,7 +113,9 @@ func (w *webhook) policyOf(live *plan.CRD) (string, compat.Accepted) {
 		if policy == nil || policy.Spec.Manager != w.Name || policy.Status.ServedBy != "" && policy.Status.ServedBy != w.id() {
 			continue
 		}
-		if accepted, protects := plan.ProtectsSchema(plan.Input{Policy: policy, Distribution: w.Distribution, Suspend: w.Suspend}, live); protects {
+		if accepted, protects := plan.ProtectsSchema(
+			plan.Input{Policy: policy, Distribution: w.Distribution, Suspend: w.Suspend}, live,
+		); protects {
 			return name, accepted
 		}
 	}

@@ -50,7 +50,9 @@ type workerState struct {
 	isRunning bool
 }
 
-func (h *handler) newWorker(ctx context.Context, desired plan.Desired, request reconcile.Request, releases *schedule.Releases, onStatus func()) *worker {
+func (h *handler) newWorker(
+	ctx context.Context, desired plan.Desired, request reconcile.Request, releases *schedule.Releases, onStatus func(),
+) *worker {
 	w := &worker{name: desired.Name, onStatus: onStatus, done: make(chan struct{}), notified: make(chan struct{}), cancelRun: func() {}}
 	w.desired, w.busySince = desired, time.Now()
 	w.ctx, w.stop = context.WithCancel(ctx)
@@ -183,7 +185,8 @@ func (w *worker) setProgress(ctx context.Context, progress reconcile.Progress) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	last, isRewriting := w.status, progress.Action != plan.Inspect && progress.Total > 0
-	if ctx.Err() != nil || last != nil && last.State == v1alpha1.StateBlocked && last.Degraded && last.Generation == progress.Generation && !isRewriting {
+	if ctx.Err() != nil ||
+		last != nil && last.State == v1alpha1.StateBlocked && last.Degraded && last.Generation == progress.Generation && !isRewriting {
 		return
 	}
 	if isRewriting {

@@ -40,7 +40,9 @@ func startTestWorker(t *testing.T) *testWorker {
 	t.Helper()
 	w := &testWorker{server: fakeserver.New(), gate: make(chan struct{})}
 	h := &handler{ctx: t.Context(), scheduler: schedule.New(reconcile.New(w.server.Clients, "v1.34.0"))}
-	w.worker = h.newWorker(t.Context(), desiredWith(twoFields), reconcile.Request{Memory: reconcile.NewMemory(v1alpha1.CRDStatus{}), Policy: reconcile.NoPolicy{}}, nil, func() { w.published.Add(1) })
+	w.worker = h.newWorker(t.Context(), desiredWith(twoFields),
+		reconcile.Request{Memory: reconcile.NewMemory(v1alpha1.CRDStatus{}), Policy: reconcile.NoPolicy{}}, nil,
+		func() { w.published.Add(1) })
 	w.metadata = func() reconcile.Metadata {
 		crd, resourceVersion, _ := w.server.Watch()
 		if crd == nil {
@@ -197,7 +199,8 @@ func TestSetProgress(t *testing.T) {
 		{"a repeated one does not", &blocked, reconcile.Progress{Status: inspecting, Action: plan.Inspect, Done: 1, Total: 2}, blocked, true},
 		{"one under a new spec does", &blocked, reconcile.Progress{Status: later, Action: plan.Inspect}, later, true},
 		{"a rewrite that is only tried does not", &blocked, reconcile.Progress{Status: migrating, Action: plan.Migrate}, blocked, true},
-		{"one that gets further shows at once", &blocked, reconcile.Progress{Status: migrating, Action: plan.Migrate, Done: 1, Total: 2}, counted, false},
+		{"one that gets further shows at once", &blocked, reconcile.Progress{Status: migrating, Action: plan.Migrate, Done: 1, Total: 2},
+			counted, false},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			w := (&handler{}).newWorker(t.Context(), desiredWith(oneField), reconcile.Request{}, nil, nil)

@@ -100,7 +100,8 @@ func (r *Result) sort() {
 		})
 	}
 	slices.SortStableFunc(r.CRDs, func(a, b Difference) int {
-		return cmp.Or(a.worstHarm().Compare(b.worstHarm()), slices.Index(gravestFirst, a.Change)-slices.Index(gravestFirst, b.Change), a.Severity().Compare(b.Severity()))
+		return cmp.Or(a.worstHarm().Compare(b.worstHarm()),
+			slices.Index(gravestFirst, a.Change)-slices.Index(gravestFirst, b.Change), a.Severity().Compare(b.Severity()))
 	})
 }
 
@@ -161,7 +162,8 @@ func (d *Difference) compare() {
 		d.Change = Unchanged
 		return
 	}
-	comparison := compat.Compare(d.before.Spec(), compat.DesiredSpec(d.before.Spec(), d.after.Spec(), compat.Conversion{WebhookFromSource: true, CAFromSource: true}))
+	comparison := compat.Compare(d.before.Spec(),
+		compat.DesiredSpec(d.before.Spec(), d.after.Spec(), compat.Conversion{WebhookFromSource: true, CAFromSource: true}))
 	d.Additions, d.Notes = comparison.Additions, comparison.Notes
 	for _, f := range comparison.Findings {
 		d.Findings = append(d.Findings, Finding{plan.Finding{Finding: f, Accepted: d.accepted.Has(f)}, f.Severity()})
@@ -230,7 +232,9 @@ func (d *Difference) compareAcrossVersions() {
 	d.Additions = slices.Compact(slices.Sorted(slices.Values(append(d.Additions, across.Additions...))))
 	// As in plan, accepting the move accepts what it does.
 	isMoveAccepted := slices.ContainsFunc(d.Findings, func(f Finding) bool {
-		return f.Accepted && (f.Kind == compat.VersionRemoved && f.Subject == from || f.Kind == compat.StorageChanged && compat.FindVersion(d.after.Spec(), from) != nil)
+		return f.Accepted &&
+			(f.Kind == compat.VersionRemoved && f.Subject == from || f.Kind == compat.StorageChanged &&
+				compat.FindVersion(d.after.Spec(), from) != nil)
 	})
 	isConverted, known := compat.HasWebhook(d.after.Spec()), len(d.Findings)
 	for _, f := range across.Findings {

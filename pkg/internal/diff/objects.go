@@ -124,7 +124,8 @@ func (f Finding) needsNewCRD() bool {
 func (d *Difference) loseAll(cause *Finding, manifests []Manifest, judged *Judged) {
 	report := harm.Report{}
 	for _, m := range manifests {
-		report.Add(m.String(), m.Object, []harm.Harm{{Finding: cause.Finding.Finding, Effect: harm.LosesValue, Path: fieldpath.Root, Value: m.Object}}, harm.Full)
+		report.Add(m.String(), m.Object,
+			[]harm.Harm{{Finding: cause.Finding.Finding, Effect: harm.LosesValue, Path: fieldpath.Root, Value: m.Object}}, harm.Full)
 	}
 	cause.Harm = report[cause.ID()]
 	judged.Harmed += len(manifests)
@@ -134,7 +135,8 @@ func (d *Difference) loseAll(cause *Finding, manifests []Manifest, judged *Judge
 // findingOf adds the finding if need be: a harm can lie between two versions.
 func (d *Difference) findingOf(tally *harm.Tally) *Finding {
 	if d.find(tally.Finding.ID()) == nil {
-		d.Findings = append(d.Findings, Finding{plan.Finding{Finding: tally.Finding, Accepted: d.accepted.Has(tally.Finding)}, tally.Finding.Severity()})
+		d.Findings = append(d.Findings,
+			Finding{plan.Finding{Finding: tally.Finding, Accepted: d.accepted.Has(tally.Finding)}, tally.Finding.Severity()})
 		d.Change = Tightened
 	}
 	return d.find(tally.Finding.ID())

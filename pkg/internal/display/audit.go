@@ -30,14 +30,14 @@ func (a Audit) Render(p *Page) {
 		a.Report, alike = foldCauses(*a.Report)
 	}
 	errors, warnings := a.Count(audit.Error), a.Count(audit.Warning)
-	verdict := fmt.Sprintf("%s, %s", prose.Count(errors, "error"), prose.Count(warnings, "warning"))
+	conclusion := fmt.Sprintf("%s, %s", prose.Count(errors, "error"), prose.Count(warnings, "warning"))
 	if len(a.Results) == 0 {
-		verdict = "nothing found"
+		conclusion = "nothing found"
 	}
 	if len(a.Unchecked) > 0 {
-		verdict += ", but not all could be checked"
+		conclusion += ", but not all could be checked"
 	}
-	p.line("%s and %s: %s.", prose.Count(a.CRDs, "CRD"), prose.Count(a.Objects, "object"), p.paint(bold, verdict))
+	p.line("%s and %s: %s.", prose.Count(a.CRDs, "CRD"), prose.Count(a.Objects, "object"), p.paint(bold, conclusion))
 
 	shown, hidden := a.choose()
 	if len(shown) > 0 {
@@ -46,7 +46,8 @@ func (a Audit) Render(p *Page) {
 	for _, result := range shown {
 		crds := alike[causeOf(result)]
 		tint := map[audit.Severity]colour{audit.Error: red, audit.Warning: yellow}[result.Severity]
-		p.line("%s %s: %s", p.paint(tint, string(result.Severity)), p.paint(bold, string(result.Check)), prose.List([]string{result.CRD}, 1, len(crds)))
+		p.line("%s %s: %s", p.paint(tint, string(result.Severity)), p.paint(bold, string(result.Check)),
+			prose.List([]string{result.CRD}, 1, len(crds)))
 		p.line("  %s", oneLine(result.Message))
 		p.line("    %s", result.Command)
 		if len(crds) > 1 {

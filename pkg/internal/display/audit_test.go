@@ -80,7 +80,8 @@ func TestAuditNamesTheFirstCRDsThatItCouldNotCheck(t *testing.T) {
 func TestOneCauseIsOneError(t *testing.T) {
 	report := &audit.Report{}
 	for _, crd := range numbered("kind%ds.example.com", 7) {
-		report.Results = append(report.Results, audit.Result{CRD: crd, Check: audit.ConversionUnavailable, Severity: audit.Error, Cause: "Service a/b"})
+		report.Results = append(report.Results,
+			audit.Result{CRD: crd, Check: audit.ConversionUnavailable, Severity: audit.Error, Cause: "Service a/b"})
 	}
 	text := render(display.Audit{Report: report})
 	assert.Contains(t, text, "1 error,")

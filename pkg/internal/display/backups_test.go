@@ -20,5 +20,6 @@ func TestBackups(t *testing.T) {
 	}}})
 	assert.Subset(t, cells(t, text, "NAME", "backup-a"),
 		map[string]string{"ID": "3f9a", "OBJECTS": "1000", "SECRETS": "2", "AGE": "90m"})
-	assert.Regexp(t, "(?s)^NAMESPACE .*\nshop +backup-a ", render(display.Backups{Backups: []backup.Saved{{Namespace: "shop", Name: "backup-a"}}}))
+	assert.Regexp(t, "(?s)^NAMESPACE .*\nshop +backup-a ",
+		render(display.Backups{Backups: []backup.Saved{{Namespace: "shop", Name: "backup-a"}}}))
 }

@@ -10,7 +10,8 @@ import (
 )
 
 var directions = map[v1alpha1.Direction]string{
-	v1alpha1.DirectionNewer: "The source is newer", v1alpha1.DirectionOlder: "The source is older", v1alpha1.DirectionUnknown: "It is not known whether the source is newer",
+	v1alpha1.DirectionNewer: "The source is newer", v1alpha1.DirectionOlder: "The source is older",
+	v1alpha1.DirectionUnknown: "It is not known whether the source is newer",
 }
 
 // renderDetails gives all that is known of a CRD.

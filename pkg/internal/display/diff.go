@@ -54,7 +54,10 @@ type CRDDiff struct {
 func NewDiff(result *diff.Result, ok bool) Diff {
 	d := Diff{Safe: result.IsSafe(), OK: ok, Objects: result.Objects}
 	for _, from := range result.CRDs {
-		crd := CRDDiff{Name: from.Name, Change: from.Change, Severity: from.Severity(), Additions: from.Additions, Notes: from.Notes, Objects: from.Orphans}
+		crd := CRDDiff{
+			Name: from.Name, Change: from.Change, Severity: from.Severity(), Additions: from.Additions, Notes: from.Notes,
+			Objects: from.Orphans,
+		}
 		crd.Helm, crd.Invalid, crd.Refused = from.Helm, from.Invalid, from.Refused
 		for _, f := range from.Findings {
 			finding := newFinding(f.Finding)
@@ -66,7 +69,9 @@ func NewDiff(result *diff.Result, ok bool) Diff {
 	return d
 }
 
-var severityTitles = map[compat.Severity]string{compat.Loss: "Can lose values", compat.Breaking: "Breaks clients", compat.Tightening: "Only tightens"}
+var severityTitles = map[compat.Severity]string{
+	compat.Loss: "Can lose values", compat.Breaking: "Breaks clients", compat.Tightening: "Only tightens",
+}
 
 // Render writes the diff for people: CRD by CRD if that fits a screen, and else with repeats folded.
 func (d Diff) Render(p *Page) {
@@ -79,7 +84,7 @@ func (d Diff) Render(p *Page) {
 	if d.OK {
 		tint = green
 	}
-	p.line("%s %s", d.compared(), p.paint(tint, d.verdict()))
+	p.line("%s %s", d.compared(), p.paint(tint, d.conclusion()))
 	if !d.Safe && d.Objects == nil {
 		p.line(`--objects tells whether your manifests would be harmed, and "crd-manager plan" a cluster's objects.`)
 	}
@@ -130,7 +135,7 @@ func (d Diff) compared() string {
 	return fmt.Sprintf("%s compared, %d unchanged%s.", prose.Count(len(d.CRDs), "CRD"), d.count(diff.Unchanged), skippedNote(d.Skipped))
 }
 
-func (d Diff) verdict() string {
+func (d Diff) conclusion() string {
 	counts, accepted := map[compat.Severity]int{}, 0
 	for _, crd := range d.CRDs {
 		if crd.Change == diff.Removed && crd.Severity == "" {
@@ -151,7 +156,8 @@ func (d Diff) verdict() string {
 	}
 	text := "Nothing is removed or tightened."
 	if !d.Safe {
-		text = fmt.Sprintf("Removed or tightened: %d can lose values, %d can break clients, %d can only refuse more", counts[compat.Loss], counts[compat.Breaking], counts[compat.Tightening])
+		text = fmt.Sprintf("Removed or tightened: %d can lose values, %d can break clients, %d can only refuse more",
+			counts[compat.Loss], counts[compat.Breaking], counts[compat.Tightening])
 		if accepted > 0 {
 			text += fmt.Sprintf(", %d accepted", accepted)
 		}

@@ -50,7 +50,10 @@ type Finding struct {
 }
 
 func newFinding(from plan.Finding) Finding {
-	finding := Finding{ID: from.ID(), Accept: from.Accept, Message: from.Sentence(), Detail: from.Detail, Versions: from.Versions, Accepted: from.Accepted, Backward: from.Backward}
+	finding := Finding{
+		ID: from.ID(), Accept: from.Accept, Message: from.Sentence(), Detail: from.Detail, Versions: from.Versions,
+		Accepted: from.Accepted, Backward: from.Backward,
+	}
 	if tally := from.Tally(); tally != nil {
 		finding.Effect, finding.Count, finding.Objects, finding.Places = tally.Effect, tally.Count, tally.Objects, tally.Places
 	}

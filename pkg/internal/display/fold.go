@@ -42,7 +42,8 @@ func (d Diff) fold(lines int) []section {
 	for _, severity := range compat.Severities {
 		all = append(all, section{severityTitles[severity], d.folded(severity)})
 	}
-	all = slices.DeleteFunc(append(all, section{"Notes", d.notes()}, section{"Also", d.rest()}), func(s section) bool { return len(s.items) == 0 })
+	all = slices.DeleteFunc(append(all, section{"Notes", d.notes()}, section{"Also", d.rest()}),
+		func(s section) bool { return len(s.items) == 0 })
 	const leastItems = 3
 	for _, s := range all {
 		lines -= 1 + min(len(s.items), leastItems)

@@ -26,7 +26,7 @@ func (d Diff) Markdown() string {
 		lines = math.MaxInt
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "### CRD changes: %s\n\n%s %s\n", outcome, d.compared(), d.verdict())
+	fmt.Fprintf(&text, "### CRD changes: %s\n\n%s %s\n", outcome, d.compared(), d.conclusion())
 	for _, warning := range d.Warnings[:min(len(d.Warnings), 10)] {
 		fmt.Fprintf(&text, "\n> Warning: %s\n", codeSpan(oneLine(warning)))
 	}

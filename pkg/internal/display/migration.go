@@ -22,9 +22,11 @@ func (m Migration) Render(p *Page) {
 		}
 		state := string(crd.State)
 		if m.DryRun {
-			state = map[migrate.State]string{migrate.Migrated: "would be migrated", migrate.Failed: "would fail", migrate.Skipped: "would be skipped", migrate.Unchanged: state}[crd.State]
+			state = map[migrate.State]string{migrate.Migrated: "would be migrated", migrate.Failed: "would fail",
+				migrate.Skipped: "would be skipped", migrate.Unchanged: state}[crd.State]
 		}
-		p.line("%s: %s", p.paint(bold, crd.Name), p.paint(map[migrate.State]colour{migrate.Migrated: green, migrate.Failed: red}[crd.State], state))
+		p.line("%s: %s", p.paint(bold, crd.Name),
+			p.paint(map[migrate.State]colour{migrate.Migrated: green, migrate.Failed: red}[crd.State], state))
 		for _, line := range changesOf(crd) {
 			p.line("  %s", line)
 		}
@@ -48,9 +50,9 @@ func changesOf(crd migrate.Outcome) (lines []string) {
 	}{
 		{len(crd.Recovered), "served meanwhile: " + strings.Join(crd.Recovered, ", ")},
 		{crd.Moved, fmt.Sprintf("objects stored anew: %d of %d", crd.Moved, crd.Objects)},
-		{crd.ManagedFields, "managedFields mended: " + prose.Count(crd.ManagedFields, "object")},
+		{crd.ManagedFields, "managedFields fixed: " + prose.Count(crd.ManagedFields, "object")},
 		{len(crd.Trimmed), "out of storedVersions: " + strings.Join(crd.Trimmed, ", ")},
-		{crd.OwnerReferences, fmt.Sprint("owner references mended: ", crd.OwnerReferences)},
+		{crd.OwnerReferences, fmt.Sprint("owner references fixed: ", crd.OwnerReferences)},
 		{len(crd.Message), oneLine(crd.Message)},
 	} {
 		if change.count > 0 {
@@ -58,7 +60,8 @@ func changesOf(crd migrate.Outcome) (lines []string) {
 		}
 	}
 	for _, release := range crd.HelmReleases {
-		lines = append(lines, fmt.Sprintf("Helm release %s: its stored manifest goes from %s to %s", release.Name, prose.Few(release.From), release.To))
+		lines = append(lines,
+			fmt.Sprintf("Helm release %s: its stored manifest goes from %s to %s", release.Name, prose.Few(release.From), release.To))
 		for _, file := range release.Saved {
 			lines = append(lines, "  To undo that: kubectl replace -f "+prose.ShellQuote(file)+" (the file holds the release's values)")
 		}

@@ -158,13 +158,15 @@ func (r Run) WithHelm(effects []helm.Effect, isStrict bool) Run {
 func (c *CRDRun) addPublished(findings []v1alpha1.Finding) {
 	for _, finding := range findings {
 		if finding.Count > 0 {
-			c.Findings = append(c.Findings, Finding{ID: finding.ID, Accept: finding.Accept, Message: finding.Message, Count: finding.Count, Objects: finding.Objects})
+			c.Findings = append(c.Findings,
+				Finding{ID: finding.ID, Accept: finding.Accept, Message: finding.Message, Count: finding.Count, Objects: finding.Objects})
 		}
 	}
 }
 
 func (c CRDRun) isUnchanged() bool {
-	return c.OK && !c.Degraded && !c.Behind && c.State == v1alpha1.StateCurrent && len(c.Steps)+len(c.Notes)+len(c.Kept) == 0 && c.Message == ""
+	return c.OK && !c.Degraded && !c.Behind && c.State == v1alpha1.StateCurrent && len(c.Steps)+len(c.Notes)+len(c.Kept) == 0 &&
+		c.Message == ""
 }
 
 // waitsForRelease reports whether all that is in the CRD's way lies in other CRDs.

@@ -44,7 +44,8 @@ func NewStatus(states []oneshot.PolicyState) Status {
 
 func newPolicyStatus(policy oneshot.PolicyState) PolicyStatus {
 	s := PolicyStatus{
-		Name: policy.Name, Ready: policy.Ready, Suspended: policy.Spec.Suspend, Manager: policy.Spec.Manager, ManagerAlive: &policy.Lease.Held, Status: policy.Status,
+		Name: policy.Name, Ready: policy.Ready, Suspended: policy.Spec.Suspend, Manager: policy.Spec.Manager,
+		ManagerAlive: &policy.Lease.Held, Status: policy.Status,
 	}
 	switch servedBy := policy.Status.ServedBy; {
 	case servedBy == "":
@@ -54,7 +55,8 @@ func newPolicyStatus(policy oneshot.PolicyState) PolicyStatus {
 	case policy.Lease.RenewedAt.IsZero():
 		s.Warning = fmt.Sprintf("No manager is alive, unless %s runs with --leader-elect=false: it has no lease.", servedBy)
 	case !policy.Lease.Held:
-		s.Warning = fmt.Sprintf("No manager is alive: %s was last seen %s ago. This status may be out of date.", servedBy, duration.HumanDuration(time.Since(policy.Lease.RenewedAt)))
+		s.Warning = fmt.Sprintf("No manager is alive: %s was last seen %s ago. This status may be out of date.", servedBy,
+			duration.HumanDuration(time.Since(policy.Lease.RenewedAt)))
 	case policy.Status.ObservedGeneration != policy.Generation:
 		s.Warning = "The manager has not judged the latest spec yet."
 	}

@@ -72,7 +72,7 @@ func (r *Reader) Needing(ctx context.Context, kind schema.GroupVersionKind, mark
 	return needing, err
 }
 
-// WhyStale completes "the release ...", if a release's claim on a CRD is known to mean nothing any more. It is empty in doubt.
+// WhyStale completes "the release ...", if a release's claim on a CRD is known to mean nothing any more. It is empty if that is not known.
 func (r *Reader) WhyStale(ctx context.Context, claim cache.ObjectName, crd string) (string, error) {
 	if r.followed != nil && !slices.Contains(r.followed(), claim.Namespace) {
 		return "", nil
@@ -81,7 +81,8 @@ func (r *Reader) WhyStale(ctx context.Context, claim cache.ObjectName, crd strin
 	if err != nil || !listed.HasAny(metav1.NamespaceAll, claim.Namespace) {
 		return "", err
 	}
-	namesakes, err := r.SummarizeAll(ctx, slices.DeleteFunc(slices.Clone(releases), func(other Release) bool { return other.Name != claim.Name }))
+	namesakes, err := r.SummarizeAll(ctx,
+		slices.DeleteFunc(slices.Clone(releases), func(other Release) bool { return other.Name != claim.Name }))
 	if err != nil {
 		return "", err
 	}

@@ -86,8 +86,12 @@ func Deletion(crd string, next *manifest.CRD) Effect {
 
 // NotOwned is the effect on a CRD that enters the templates while it exists.
 func NotOwned(crd string) Effect {
-	return Effect{CRD: crd, Outcome: Refused, Message: "The chart's templates now have the CRD, and Helm refuses one that exists and is not the " +
-		`release's. To hand it to Helm, run "crd-manager helm upgrade" with --take-ownership, and for Helm 4 --force-conflicts too.`}
+	return Effect{
+		CRD:     crd,
+		Outcome: Refused,
+		Message: "The chart's templates now have the CRD, and Helm refuses one that exists and is not the " +
+			`release's. To hand it to Helm, run "crd-manager helm upgrade" with --take-ownership, and for Helm 4 --force-conflicts too.`,
+	}
 }
 
 func (u Upgrade) refusal(live *apiextv1.CustomResourceDefinition, next *manifest.CRD) []Effect {

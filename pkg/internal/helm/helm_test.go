@@ -49,7 +49,8 @@ func TestTheNextUpgradeStartsFromTheLastDeployedRevision(t *testing.T) {
 		}
 		releases := releasesOf(records)
 		require.Len(t, releases, 1)
-		assert.Equal(t, []int{1, current, len(records)}, []int{releases[0].Oldest.Revision, releases[0].Current.Revision, releases[0].Latest.Revision}, statuses)
+		assert.Equal(t, []int{1, current, len(records)},
+			[]int{releases[0].Oldest.Revision, releases[0].Current.Revision, releases[0].Latest.Revision}, statuses)
 	}
 }
 
@@ -90,7 +91,8 @@ func TestArgumentsGoToHelmAsTheyWereMeant(t *testing.T) {
 		assert.Equal(t, want, strings.Join(arguments.Upgrade(), " "))
 		assert.Equal(t, strings.HasSuffix(typed, "--accept x"), *accept == "x", typed)
 	}
-	for typed, waits := range map[string]bool{"": false, "--wait": true, "--wait=false": false, "--wait=hookOnly": false, "--wait=legacy": true} {
+	for typed, waits := range map[string]bool{"": false, "--wait": true, "--wait=false": false, "--wait=hookOnly": false,
+		"--wait=legacy": true} {
 		arguments, err := ParseArguments(strings.Fields("op chart "+typed), help, &pflag.FlagSet{})
 		require.NoError(t, err)
 		assert.Equal(t, waits, arguments.IsOn("wait"), typed)

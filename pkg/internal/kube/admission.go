@@ -63,10 +63,11 @@ func matches(rules []admissionv1.RuleWithOperations, crd string) bool {
 		isWrite := slices.ContainsFunc(rule.Operations, func(operation admissionv1.OperationType) bool {
 			return operation != admissionv1.Delete && operation != admissionv1.Connect
 		})
-		return isWrite && (slices.Contains(rule.APIGroups, group) || slices.Contains(rule.APIGroups, "*")) && slices.ContainsFunc(rule.Resources, func(resource string) bool {
-			resource, _, _ = strings.Cut(resource, "/")
-			return resource == plural || resource == "*"
-		})
+		return isWrite && (slices.Contains(rule.APIGroups, group) || slices.Contains(rule.APIGroups, "*")) &&
+			slices.ContainsFunc(rule.Resources, func(resource string) bool {
+				resource, _, _ = strings.Cut(resource, "/")
+				return resource == plural || resource == "*"
+			})
 	})
 }
 

@@ -106,8 +106,8 @@ func New(config *rest.Config) (*Clients, error) {
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	c.Policies = gentype.NewClientWithList(v1alpha1.CRDPolicyResourceName, c.PolicyREST, runtime.NewParameterCodec(scheme), metav1.NamespaceNone,
-		func() *v1alpha1.CRDPolicy { return &v1alpha1.CRDPolicy{} },
+	c.Policies = gentype.NewClientWithList(v1alpha1.CRDPolicyResourceName, c.PolicyREST, runtime.NewParameterCodec(scheme),
+		metav1.NamespaceNone, func() *v1alpha1.CRDPolicy { return &v1alpha1.CRDPolicy{} },
 		func() *v1alpha1.CRDPolicyList { return &v1alpha1.CRDPolicyList{} })
 	if c.Dynamic, err = dynamic.NewForConfig(timed); err != nil {
 		return nil, err

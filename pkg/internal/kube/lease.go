@@ -38,5 +38,7 @@ func (c *Clients) ReadLease(ctx context.Context, servedBy string) (LeaseStatus, 
 		return LeaseStatus{}, err
 	}
 	renewedAt := lease.Spec.RenewTime.Time
-	return LeaseStatus{Held: ptr.Deref(lease.Spec.HolderIdentity, "") != "" && time.Since(renewedAt) < LeaseDuration, RenewedAt: renewedAt}, nil
+	return LeaseStatus{
+		Held: ptr.Deref(lease.Spec.HolderIdentity, "") != "" && time.Since(renewedAt) < LeaseDuration, RenewedAt: renewedAt,
+	}, nil
 }

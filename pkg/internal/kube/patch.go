@@ -13,7 +13,9 @@ import (
 
 // PatchMetadata changes a CRD's labels, annotations and owner references from before's to after's.
 // It cannot touch the spec, and it fails if the CRD has changed since before.
-func (c *Clients) PatchMetadata(ctx context.Context, before, after *metav1.ObjectMeta, options metav1.PatchOptions) (*apiextv1.CustomResourceDefinition, error) {
+func (c *Clients) PatchMetadata(
+	ctx context.Context, before, after *metav1.ObjectMeta, options metav1.PatchOptions,
+) (*apiextv1.CustomResourceDefinition, error) {
 	encode := func(meta *metav1.ObjectMeta, resourceVersion string) ([]byte, error) {
 		return json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 			ResourceVersion: resourceVersion, Labels: meta.Labels, Annotations: meta.Annotations, OwnerReferences: meta.OwnerReferences,

@@ -155,7 +155,8 @@ func (m *installerMark) find(meta *metav1.ObjectMeta) (matched string, found boo
 		}
 	}
 	for _, entry := range meta.ManagedFields {
-		if matches(m.manager, entry.Manager) || matches(m.specManager, entry.Manager) && (manages(entry, "spec", "names") || manages(entry, "spec", "versions")) {
+		if matches(m.manager, entry.Manager) ||
+			matches(m.specManager, entry.Manager) && (manages(entry, "spec", "names") || manages(entry, "spec", "versions")) {
 			return entry.Manager, true
 		}
 	}

@@ -21,13 +21,15 @@ func metaOf(t *testing.T, text string) *metav1.ObjectMeta {
 }
 
 func TestIsDistribution(t *testing.T) {
-	for manager, want := range map[string]bool{"k3s-supervisor@n": true, "rke2-supervisor@n": true, "deploy@n": true, "deploy": false, "rke": false, "k3s-tool": false} {
+	for manager, want := range map[string]bool{"k3s-supervisor@n": true, "rke2-supervisor@n": true, "deploy@n": true, "deploy": false,
+		"rke": false, "k3s-tool": false} {
 		assert.Equal(t, want, marks.IsDistribution(manager), manager)
 	}
 }
 
 func TestProtectionComesOffAsItWentOn(t *testing.T) {
-	const theirs = "labels: {a: b}, annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=confirm,Replace=true'}"
+	const theirs = "labels: {a: b}, annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: " +
+		"'Prune=confirm,Replace=true'}"
 	meta := metaOf(t, theirs)
 	marks.Protect(meta, v1alpha1.ProtectDelete)
 	assert.Equal(t, metaOf(t, `
@@ -65,9 +67,12 @@ func TestRecordFormatOne(t *testing.T) {
 func TestRecordOfAnotherCRDIsVoid(t *testing.T) {
 	now := time.Now()
 	created := func(manager string, at time.Time) metav1.ObjectMeta {
-		meta := metav1.ObjectMeta{UID: "new", CreationTimestamp: metav1.NewTime(now), ManagedFields: []metav1.ManagedFieldsEntry{{
-			Manager: manager, Time: &metav1.Time{Time: at}, FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:annotations":{"f:` + v1alpha1.AnnotationRecord + `":{}}}}`),
-		}}}
+		meta := metav1.ObjectMeta{UID: "new", CreationTimestamp: metav1.NewTime(now), ManagedFields: []metav1.ManagedFieldsEntry{
+			{
+				Manager: manager, Time: &metav1.Time{Time: at},
+				FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:annotations":{"f:` + v1alpha1.AnnotationRecord + `":{}}}}`),
+			},
+		}}
 		marks.Record{}.Write(&meta)
 		return meta
 	}

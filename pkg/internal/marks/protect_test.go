@@ -75,11 +75,12 @@ func TestAnotherWritersUpdateKeepsOurMarks(t *testing.T) {
 
 func TestPrunerIsNamedUntilTheCRDIsProtected(t *testing.T) {
 	for want, meta := range map[string]metav1.ObjectMeta{
-		"Helm release apps/widgets": {Annotations: map[string]string{"meta.helm.sh/release-name": "widgets", "meta.helm.sh/release-namespace": "apps"}},
-		"Flux":                      {Labels: map[string]string{"kustomize.toolkit.fluxcd.io/name": "apps"}},
-		"Flux Operator":             {Labels: map[string]string{"resourceset.fluxcd.controlplane.io/name": "apps"}},
-		"Kluctl apps":               {Labels: map[string]string{"kluctl.io/discriminator": "apps"}},
-		"":                          {},
+		"Helm release apps/widgets": {Annotations: map[string]string{"meta.helm.sh/release-name": "widgets",
+			"meta.helm.sh/release-namespace": "apps"}},
+		"Flux":          {Labels: map[string]string{"kustomize.toolkit.fluxcd.io/name": "apps"}},
+		"Flux Operator": {Labels: map[string]string{"resourceset.fluxcd.controlplane.io/name": "apps"}},
+		"Kluctl apps":   {Labels: map[string]string{"kluctl.io/discriminator": "apps"}},
+		"":              {},
 	} {
 		assert.Equal(t, want, marks.Pruner(&meta))
 		marks.Protect(&meta, v1alpha1.ProtectDelete)

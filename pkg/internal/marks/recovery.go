@@ -22,7 +22,10 @@ type Recovery struct {
 
 // RecoverySchema is that of a version which is put back. Its own is gone, so it keeps every field.
 func RecoverySchema() *compat.Schema {
-	return &compat.Schema{Type: "object", XPreserveUnknownFields: new(true), Description: "Put back by crd-manager migrate, until its objects have moved."}
+	return &compat.Schema{
+		Type: "object", XPreserveUnknownFields: new(true),
+		Description: "Put back by crd-manager migrate, until its objects have moved.",
+	}
 }
 
 // ReadRecovery leaves out a version that someone has since given a schema: it is theirs now. A

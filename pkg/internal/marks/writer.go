@@ -89,7 +89,8 @@ func SetByUs(meta *metav1.ObjectMeta, path ...string) bool {
 func AddressWriter(meta *metav1.ObjectMeta) string {
 	for _, entry := range meta.ManagedFields {
 		sets := func(field string) bool { return manages(entry, "spec", "conversion", "webhook", "clientConfig", field) }
-		if entry.Manager != FieldManager && (sets("url") || sets("service")) && !manages(entry, "spec", "group") && !manages(entry, "spec", "versions") {
+		if entry.Manager != FieldManager && (sets("url") || sets("service")) && !manages(entry, "spec", "group") &&
+			!manages(entry, "spec", "versions") {
 			return entry.Manager
 		}
 	}

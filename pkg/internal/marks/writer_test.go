@@ -25,9 +25,11 @@ func TestWriters(t *testing.T) {
 		{"the supervisor, on any CRD", other, by("k3s-supervisor@n", versions), "k3s-supervisor@n", "k3s-supervisor@n", "k3s-supervisor@n"},
 		{"k3s, on its own CRD", shipped, by("k3s", versions), "k3s", "k3s", "k3s"},
 		{"k3s, on a user's CRD", other, by("deploy@n", versions), "", "deploy@n", "deploy@n"},
-		{"k3s, on a user's add-on", shipped + ", annotations: {objectset.rio.cattle.io/owner-gvk: 'k3s.cattle.io/v1, Kind=Addon'}", by("deploy@n", versions), "", "deploy@n", "deploy@n"},
+		{"k3s, on a user's add-on", shipped + ", annotations: {objectset.rio.cattle.io/owner-gvk: 'k3s.cattle.io/v1, Kind=Addon'}",
+			by("deploy@n", versions), "", "deploy@n", "deploy@n"},
 		{"the distribution goes first among equals", shipped, by("rke2", versions) + by("helm", versions), "rke2", "rke2", "rke2"},
-		{"the latest to change labels", other, by("crd-manager", at("2023")+versions) + by("late", at("2022")+labels) + by("early", at("2021")+labels), "", "crd-manager", "late"},
+		{"the latest to change labels", other,
+			by("crd-manager", at("2023")+versions) + by("late", at("2022")+labels) + by("early", at("2021")+labels), "", "crd-manager", "late"},
 	} {
 		meta := metaOf(t, test.meta+", managedFields: ["+test.entries+"]")
 		assert.Equal(t, test.distribution, marks.DistributionWriter(meta), "distribution: %s", test.name)

@@ -55,7 +55,9 @@ func (m *migration) conclude(err error) {
 	case isKnown:
 		m.outcome.State, m.outcome.Message = known.state, known.message
 	case failure.Cause == refusal.ConversionFailed:
-		m.outcome.State, m.outcome.Message = Failed, fmt.Sprintf(`Objects cannot be converted: %s. "crd-manager audit %s" gives the next step.`, failure.Reason, m.outcome.Name)
+		m.outcome.State, m.outcome.Message = Failed, fmt.Sprintf(
+			`Objects cannot be converted: %s. "crd-manager audit %s" gives the next step.`, failure.Reason, m.outcome.Name,
+		)
 	case err != nil:
 		m.outcome.State, m.outcome.Message = Failed, failure.Reason+"."
 	}
@@ -104,7 +106,9 @@ func (m *migration) attempt(ctx context.Context) (err error) {
 			return m.serve(ctx, hiding)
 		}
 		m.outcome.Notes = append(m.outcome.Notes, fmt.Sprintf(
-			"Nothing names %s, which is not served, so no object was rewritten. If storedVersions was trimmed by hand, use --recover.", prose.Few(hiding)))
+			"Nothing names %s, which is not served, so no object was rewritten. If storedVersions was trimmed by hand, use --recover.",
+			prose.Few(hiding),
+		))
 		return nil
 	}
 	m.outcome.isRewritten = true

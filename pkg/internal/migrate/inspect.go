@@ -54,14 +54,20 @@ func (m *migration) inspect(ctx context.Context, change harm.Change, stale []str
 			if h.Effect == harm.LosesValue {
 				lost[h.Path] = true
 			} else if h.Effect == harm.CannotBeRewritten && m.DryRun { // in a real run the server says so
-				invalid = lossError{refusal.Refusal{Cause: refusal.Invalid, Reason: "it is invalid at " + h.Path.String()}, plan.ObjectAdvice(refusal.Invalid)}
+				invalid = lossError{
+					refusal.Refusal{Cause: refusal.Invalid, Reason: "it is invalid at " + h.Path.String()},
+					plan.ObjectAdvice(refusal.Invalid),
+				}
 			}
 		}
 		if invalid != nil && len(lost) == 0 {
 			harmed[object.GetUID()] = objects.RewriteError{Object: cache.MetaObjectToName(object), Err: invalid}
 		} else if len(lost) > 0 {
 			harmed[object.GetUID()] = objects.RewriteError{Object: cache.MetaObjectToName(object), Err: lossError{
-				refusal.Refusal{Cause: refusal.Altered, Reason: fmt.Sprintf("it would lose %s at %s", prose.Few(slices.Sorted(maps.Keys(lost))), compat.StorageVersion(change.Live))},
+				refusal.Refusal{
+					Cause:  refusal.Altered,
+					Reason: fmt.Sprintf("it would lose %s at %s", prose.Few(slices.Sorted(maps.Keys(lost))), compat.StorageVersion(change.Live)),
+				},
 				"Read it at its old version, and save or move those values. Any write to it then drops them, and migrate can finish.",
 			}}
 		} else if moved, _ := objects.MoveManagedFields(object, stale); moved {

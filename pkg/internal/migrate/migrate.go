@@ -1,4 +1,4 @@
-// Package migrate moves the objects of anyone's CRD to its storage version, and mends what names an
+// Package migrate moves the objects of anyone's CRD to its storage version, and fixes what names an
 // older one. It adopts nothing. It keeps no state but on the CRD, so after a kill it is run again.
 package migrate
 
@@ -58,7 +58,7 @@ type Outcome struct {
 	Trimmed []string `json:"trimmedVersions,omitempty"`
 	// Moved counts the objects whose stored form changed. A dry run cannot tell.
 	Moved int `json:"moved"`
-	// ManagedFields counts the objects in which they were mended, and OwnerReferences the references.
+	// ManagedFields counts the objects in which they were fixed, and OwnerReferences the references.
 	ManagedFields   int `json:"managedFields"`
 	OwnerReferences int `json:"ownerReferences"`
 	// HelmReleases are those whose stored manifests were moved.
@@ -112,8 +112,8 @@ func Run(ctx context.Context, clients *kube.Clients, options Options) (*Report, 
 		})
 	}
 	_ = group.Wait()
-	// Only now, since mending a reference is a write to an object that may have had to move first.
-	mendReferences(ctx, clients, report)
+	// Only now, since fixing a reference is a write to an object that may have had to move first.
+	fixReferences(ctx, clients, report)
 	if len(releases) > 0 {
 		if err := moveReleases(ctx, clients, releases, report); err != nil {
 			return nil, err
@@ -122,7 +122,13 @@ func Run(ctx context.Context, clients *kube.Clients, options Options) (*Report, 
 	for i := range report.CRDs {
 		outcome := &report.CRDs[i]
 		slices.SortFunc(outcome.Refused, func(a, b Refusal) int { return cmp.Compare(a.Object, b.Object) })
-		changes := len(outcome.Recovered) + len(outcome.Trimmed) + outcome.Moved + outcome.ManagedFields + outcome.OwnerReferences + len(outcome.HelmReleases)
+		changes := len(
+			outcome.Recovered,
+		) + len(
+			outcome.Trimmed,
+		) + outcome.Moved + outcome.ManagedFields + outcome.OwnerReferences + len(
+			outcome.HelmReleases,
+		)
 		switch {
 		case len(outcome.Refused) > 0:
 			outcome.State = Failed

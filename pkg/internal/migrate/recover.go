@@ -25,7 +25,13 @@ func (m *migration) putBack(ctx context.Context, reason string) error {
 	case len(validation.IsDNS1035Label(name)) > 0 || compat.FindVersion(&m.crd.Spec, name) != nil:
 		return stop{Failed, "The kind cannot be listed: " + reason + "."}
 	case !m.Recover:
-		return stop{Failed, fmt.Sprintf("Objects are stored at %s, which has left the CRD, so the kind cannot be listed. --recover puts it back while they are rewritten.", name)}
+		return stop{
+			Failed,
+			fmt.Sprintf(
+				"Objects are stored at %s, which has left the CRD, so the kind cannot be listed. --recover puts it back while they are rewritten.",
+				name,
+			),
+		}
 	}
 	r := marks.ReadRecovery(m.crd)
 	r.Added = append(r.Added, name)
@@ -39,7 +45,13 @@ func (m *migration) putBack(ctx context.Context, reason string) error {
 // serve lets the objects be read at versions that may hide values.
 func (m *migration) serve(ctx context.Context, versions []string) error {
 	if !m.Recover {
-		return stop{Failed, fmt.Sprintf("%s is not served, and the objects cannot be moved safely without reading them there. --recover serves it meanwhile.", prose.Few(versions))}
+		return stop{
+			Failed,
+			fmt.Sprintf(
+				"%s is not served, and the objects cannot be moved safely without reading them there. --recover serves it meanwhile.",
+				prose.Few(versions),
+			),
+		}
 	}
 	r := marks.ReadRecovery(m.crd)
 	r.Served = append(r.Served, versions...)
@@ -69,7 +81,8 @@ func (m *migration) endRecovery(ctx context.Context, r marks.Recovery) error {
 		return nil
 	}
 	m.crd.Spec = *compat.WithVersions(&m.crd.Spec, func(v *compat.Version) { v.Served = v.Served && !slices.Contains(r.Served, v.Name) })
-	m.crd.Spec.Versions = slices.DeleteFunc(m.crd.Spec.Versions, func(v compat.Version) bool { return !v.Storage && slices.Contains(r.Added, v.Name) })
+	m.crd.Spec.Versions = slices.DeleteFunc(m.crd.Spec.Versions,
+		func(v compat.Version) bool { return !v.Storage && slices.Contains(r.Added, v.Name) })
 	delete(m.crd.Annotations, marks.RecoveryKey)
 	if err := m.writeSpec(ctx); err != nil {
 		return err

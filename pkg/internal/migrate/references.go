@@ -17,19 +17,20 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
-// mendReferences has the owner references to the migrated CRDs name a served version, where that is safe.
-func mendReferences(ctx context.Context, clients *kube.Clients, report *Report) {
+// fixReferences has the owner references to the migrated CRDs name a served version, where that is safe.
+func fixReferences(ctx context.Context, clients *kube.Clients, report *Report) {
 	if !slices.ContainsFunc(report.CRDs, func(outcome Outcome) bool { return outcome.owner != nil }) {
 		return
 	}
 	var references objects.References
 	if unread := references.Search(ctx, clients, clients.ListableResources(ctx)); len(unread) > 0 {
-		report.Notes = append(report.Notes, fmt.Sprintf("Owner references were not looked for in %s, which could not be listed.", prose.Few(unread)))
+		report.Notes = append(report.Notes,
+			fmt.Sprintf("Owner references were not looked for in %s, which could not be listed.", prose.Few(unread)))
 	}
-	mender := &mender{clients, report.DryRun, map[string]bool{}, map[schema.GroupResource]string{}}
+	fixer := &fixer{clients, report.DryRun, map[string]bool{}, map[schema.GroupResource]string{}}
 	for _, outcome := range report.CRDs {
 		if outcome.isRewritten || outcome.State == Failed {
-			mender.migrated[outcome.Name] = outcome.State != Failed
+			fixer.migrated[outcome.Name] = outcome.State != Failed
 		}
 	}
 	for i := range report.CRDs {
@@ -38,12 +39,12 @@ func mendReferences(ctx context.Context, clients *kube.Clients, report *Report) 
 			if err != nil {
 				outcome.State, outcome.Message = Failed, "Owner references cannot be checked: "+refusal.OfObject(err).Reason+"."
 			}
-			mender.mend(ctx, outcome, stale)
+			fixer.fix(ctx, outcome, stale)
 		}
 	}
 }
 
-type mender struct {
+type fixer struct {
 	clients *kube.Clients
 	dryRun  bool
 	// migrated says, of the CRDs that this run went over, whether all their objects have moved.
@@ -52,7 +53,7 @@ type mender struct {
 	versions map[schema.GroupResource]string
 }
 
-func (m *mender) mend(ctx context.Context, outcome *Outcome, stale []objects.StaleReference) {
+func (m *fixer) fix(ctx context.Context, outcome *Outcome, stale []objects.StaleReference) {
 	var orphans []string
 	for _, reference := range stale {
 		if !reference.OwnerExists {
@@ -61,7 +62,7 @@ func (m *mender) mend(ctx context.Context, outcome *Outcome, stale []objects.Sta
 		}
 		version, err := m.safeVersion(ctx, reference.Resource)
 		if err == nil && !m.dryRun {
-			err = objects.MendReference(ctx, m.clients, *outcome.owner, reference, version)
+			err = objects.FixReference(ctx, m.clients, *outcome.owner, reference, version)
 		}
 		if err != nil {
 			outcome.Refused = append(outcome.Refused, refusalOf(reference.String(), err))
@@ -70,12 +71,13 @@ func (m *mender) mend(ctx context.Context, outcome *Outcome, stale []objects.Sta
 		}
 	}
 	if len(orphans) > 0 {
-		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The owner reference of %s stays: its owner is gone, so mending it would have the object deleted.", prose.Few(orphans)))
+		outcome.Notes = append(outcome.Notes,
+			fmt.Sprintf("The owner reference of %s stays: its owner is gone, so fixing it would have the object deleted.", prose.Few(orphans)))
 	}
 }
 
 // safeVersion returns the version at which a write to a dependent prunes nothing.
-func (m *mender) safeVersion(ctx context.Context, resource schema.GroupVersionResource) (string, error) {
+func (m *fixer) safeVersion(ctx context.Context, resource schema.GroupVersionResource) (string, error) {
 	if version, isKnown := m.versions[resource.GroupResource()]; isKnown {
 		return version, nil
 	}
@@ -86,9 +88,15 @@ func (m *mender) safeVersion(ctx context.Context, resource schema.GroupVersionRe
 	case err != nil:
 		return "", err
 	case !slices.Contains(compat.ServedVersions(&crd.Spec), compat.StorageVersion(&crd.Spec)):
-		return "", lossError{refusal.Refusal{Cause: refusal.Altered, Reason: objects.ErrStorageNotServed.Error()}, "Serve the storage version of " + name + "."}
+		return "", lossError{
+			refusal.Refusal{Cause: refusal.Altered, Reason: objects.ErrStorageNotServed.Error()},
+			"Serve the storage version of " + name + ".",
+		}
 	case !isMigrated && (wasTried || harm.MayHideValues(&crd.Spec, crd.Status.StoredVersions)):
-		return "", lossError{refusal.Refusal{Cause: refusal.Altered, Reason: "its own CRD has not been migrated, so a write could lose a value"}, "Migrate " + name + " in the same command."}
+		return "", lossError{
+			refusal.Refusal{Cause: refusal.Altered, Reason: "its own CRD has not been migrated, so a write could lose a value"},
+			"Migrate " + name + " in the same command.",
+		}
 	default:
 		version = compat.StorageVersion(&crd.Spec)
 	}

@@ -38,7 +38,7 @@ func TestStaleOwnerReference(t *testing.T) {
 		c.putDependent()
 		c.expect(migrate.Options{}, migrate.Outcome{State: migrate.Unchanged, Objects: 1, Notes: []string{
 			"The owner reference of " + dependent + " stays: its owner is gone, " +
-				"so mending it would have the object deleted.",
+				"so fixing it would have the object deleted.",
 		}})
 		assert.Empty(t, c.writes())
 	})

@@ -77,7 +77,9 @@ func readReleases(ctx context.Context, clients *kube.Clients, report *Report) (a
 	return all, err
 }
 
-func moveRelease(ctx context.Context, reader *helm.Reader, release helm.Summarized, spec *compat.Spec, isDryRun bool) (MovedRelease, error) {
+func moveRelease(
+	ctx context.Context, reader *helm.Reader, release helm.Summarized, spec *compat.Spec, isDryRun bool,
+) (MovedRelease, error) {
 	moved := MovedRelease{Name: release.ObjectName.String(), From: release.Unserved(spec), To: compat.StorageVersion(spec)}
 	if served := compat.ServedVersions(spec); !slices.Contains(served, moved.To) {
 		moved.To = served[0]
@@ -117,7 +119,8 @@ func saveRecord(record helm.Record, object runtime.Object) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	file, err := os.CreateTemp(".", fmt.Sprintf("crd-manager-%s-%s-%s-*.yaml", record.Namespace, record.Name, time.Now().UTC().Format("20060102")))
+	file, err := os.CreateTemp(".",
+		fmt.Sprintf("crd-manager-%s-%s-%s-*.yaml", record.Namespace, record.Name, time.Now().UTC().Format("20060102")))
 	if err != nil {
 		return "", fmt.Errorf("its record cannot be saved first: %w", err)
 	}

@@ -52,7 +52,9 @@ func (k *Kind) Edit(ctx context.Context, versions []string, edit func(harm.Objec
 }
 
 // EditOne is Edit for one object. IsHarmed means that admission took a value from it, although a dry run had passed.
-func (k *Kind) EditOne(ctx context.Context, name cache.ObjectName, versions []string, edit func(harm.Object) bool) (isHarmed bool, err error) {
+func (k *Kind) EditOne(
+	ctx context.Context, name cache.ObjectName, versions []string, edit func(harm.Object) bool,
+) (isHarmed bool, err error) {
 	err = retry.RetryOnConflict(editRetry, func() (err error) {
 		isHarmed, err = k.edit(ctx, name, versions, edit)
 		return err
@@ -86,13 +88,13 @@ func (k *Kind) edit(ctx context.Context, name cache.ObjectName, versions []strin
 	}
 	before, after := read.GetResourceVersion(), read.GetResourceVersion()
 	if !reflect.DeepEqual(read, rest) {
-		after, err = k.rehearse(ctx, k.update, rest)
+		after, err = k.tryThenUpdate(ctx, k.update, rest)
 	}
 	if err == nil && !reflect.DeepEqual(rest, edited) {
 		before = after
 		edited.SetResourceVersion(before)
 		edited.SetManagedFields(nil) // the server keeps its own
-		after, err = k.rehearse(ctx, k.updateStatus, edited)
+		after, err = k.tryThenUpdate(ctx, k.updateStatus, edited)
 	}
 	if err == nil && k.Admission.MayMutate {
 		if read, err = k.Get(ctx, k.storage.Version, name); err == nil && edit(read.Object) {

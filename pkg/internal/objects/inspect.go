@@ -56,7 +56,9 @@ func (k *Kind) Inspector(ctx context.Context, served *compat.Spec, change harm.C
 }
 
 // Scan visits every object with what the change would do to it.
-func (i *Inspector) Scan(ctx context.Context, visit func(object *unstructured.Unstructured, views harm.Views, harms []harm.Harm), progress Progress) (err error) {
+func (i *Inspector) Scan(
+	ctx context.Context, visit func(object *unstructured.Unstructured, views harm.Views, harms []harm.Harm), progress Progress,
+) (err error) {
 	var failure error
 	i.resourceVersion, err = i.kind.Scan(ctx, i.Versions, func(views harm.Views) {
 		if failure != nil {

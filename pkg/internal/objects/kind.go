@@ -35,9 +35,11 @@ type Kind struct {
 // Of returns the objects of a live CRD.
 func Of(clients *kube.Clients, crd *apiextv1.CustomResourceDefinition) *Kind {
 	return &Kind{
-		clients:    clients,
-		crd:        metav1.ObjectMeta{Name: crd.Name, UID: crd.UID, Generation: crd.Generation},
-		storage:    schema.GroupVersionResource{Group: crd.Spec.Group, Version: compat.StorageVersion(&crd.Spec), Resource: crd.Spec.Names.Plural},
+		clients: clients,
+		crd:     metav1.ObjectMeta{Name: crd.Name, UID: crd.UID, Generation: crd.Generation},
+		storage: schema.GroupVersionResource{
+			Group: crd.Spec.Group, Version: compat.StorageVersion(&crd.Spec), Resource: crd.Spec.Names.Plural,
+		},
 		served:     compat.ServedVersions(&crd.Spec),
 		hasWebhook: compat.HasWebhook(&crd.Spec),
 

@@ -36,7 +36,9 @@ func (k *Kind) Migrate(ctx context.Context, migration Migration, checkpoint *Che
 
 // TrimStoredVersions ends a migration. It returns ErrCRDChanged if the CRD is no longer the one under
 // which the objects were rewritten.
-func TrimStoredVersions(ctx context.Context, clients *kube.Clients, crd *apiextv1.CustomResourceDefinition) (*apiextv1.CustomResourceDefinition, error) {
+func TrimStoredVersions(
+	ctx context.Context, clients *kube.Clients, crd *apiextv1.CustomResourceDefinition,
+) (*apiextv1.CustomResourceDefinition, error) {
 	written, err := clients.CRDs.UpdateStatus(ctx, Trimmed(crd), metav1.UpdateOptions{FieldManager: marks.FieldManager})
 	return written, ConflictAsChange(err)
 }
@@ -50,7 +52,8 @@ func Trimmed(crd *apiextv1.CustomResourceDefinition) *apiextv1.CustomResourceDef
 
 // ConflictAsChange returns ErrCRDChanged for a write to a CRD that someone else got ahead of.
 func ConflictAsChange(err error) error {
-	if refusal.Of(err).Cause == refusal.Transient && (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)) {
+	if refusal.Of(err).Cause == refusal.Transient &&
+		(apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)) {
 		return ErrCRDChanged
 	}
 	return err

@@ -45,7 +45,10 @@ func (p *pager) list(ctx context.Context, token string, get func(context.Context
 }
 
 // eachMetadataPage goes on while visit returns true. Metadata can be large too, with a copy of the object in an annotation.
-func eachMetadataPage(ctx context.Context, clients *kube.Clients, resource schema.GroupVersionResource, visit func([]metav1.PartialObjectMetadata) bool) error {
+func eachMetadataPage(
+	ctx context.Context, clients *kube.Clients, resource schema.GroupVersionResource,
+	visit func([]metav1.PartialObjectMetadata) bool,
+) error {
 	var pages pager
 	for page := (&metav1.PartialObjectMetadataList{}); ; {
 		err := pages.list(ctx, page.Continue, func(ctx context.Context, options metav1.ListOptions) (_ int, err error) {

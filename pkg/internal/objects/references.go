@@ -73,7 +73,8 @@ func (r *References) Search(ctx context.Context, clients *kube.Clients, resource
 	group.SetLimit(concurrentSearches)
 	for i, resource := range resources {
 		group.Go(func() error {
-			if err := eachMetadata(ctx, clients, resource, func(object *metav1.ObjectMeta) { r.Add(resource, object) }); err != nil && !apierrors.IsNotFound(err) {
+			if err := eachMetadata(ctx, clients, resource, func(object *metav1.ObjectMeta) { r.Add(resource, object) }); err != nil &&
+				!apierrors.IsNotFound(err) {
 				failed[i] = resource.GroupResource().String()
 			}
 			return nil
@@ -91,7 +92,7 @@ type StaleReference struct {
 	Index    int
 	Version  string
 	OwnerUID types.UID
-	// OwnerExists makes it safe to mend. Garbage collection deletes an object once it can tell that its owner is gone.
+	// OwnerExists makes it safe to fix. Garbage collection deletes an object once it can tell that its owner is gone.
 	OwnerExists bool
 }
 
@@ -117,7 +118,9 @@ func (r *References) Stale(ctx context.Context, clients *kube.Clients, owner Own
 		return nil, nil
 	}
 	owners := map[types.UID]cache.ObjectName{}
-	if err := eachMetadata(ctx, clients, owner.resource, func(object *metav1.ObjectMeta) { owners[object.UID] = cache.MetaObjectToName(object) }); err != nil {
+	if err := eachMetadata(
+		ctx, clients, owner.resource, func(object *metav1.ObjectMeta) { owners[object.UID] = cache.MetaObjectToName(object) },
+	); err != nil {
 		return nil, err
 	}
 	for resource := range resources {
@@ -138,9 +141,9 @@ func (r *References) Stale(ctx context.Context, clients *kube.Clients, owner Own
 	return stale, nil
 }
 
-// MendReference has a reference name a served version. The dependent is written at the given
+// FixReference has a reference name a served version. The dependent is written at the given
 // version of its resource, and only after a dry run in which it loses nothing.
-func MendReference(ctx context.Context, clients *kube.Clients, owner Owner, stale StaleReference, version string) error {
+func FixReference(ctx context.Context, clients *kube.Clients, owner Owner, stale StaleReference, version string) error {
 	dependents := &Kind{clients: clients, storage: stale.Resource.GroupResource().WithVersion(version)}
 	return ignoreDeleted(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		object, err := dependents.Get(ctx, version, stale.Object)

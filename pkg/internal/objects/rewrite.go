@@ -138,7 +138,9 @@ func (k *Kind) retryRefused(ctx context.Context, checkpoint *Checkpoint, mutate 
 }
 
 // rewriteAll returns the failures that are one object's own, and stops at any other.
-func (k *Kind) rewriteAll(ctx context.Context, page []unstructured.Unstructured, checkpoint *Checkpoint, mutate Mutator) (refused []RewriteError, err error) {
+func (k *Kind) rewriteAll(
+	ctx context.Context, page []unstructured.Unstructured, checkpoint *Checkpoint, mutate Mutator,
+) (refused []RewriteError, err error) {
 	if len(page) == 0 {
 		return nil, nil
 	}
@@ -194,7 +196,9 @@ func (k *Kind) confirmGeneration(ctx context.Context) error {
 }
 
 // rewrite skips an object that is still at the known resourceVersion, and reads one again after a conflict.
-func (k *Kind) rewrite(ctx context.Context, object *unstructured.Unstructured, known string, mutate Mutator) (resourceVersion string, moved bool, err error) {
+func (k *Kind) rewrite(
+	ctx context.Context, object *unstructured.Unstructured, known string, mutate Mutator,
+) (resourceVersion string, moved bool, err error) {
 	name := cache.MetaObjectToName(object)
 	for attempt := 1; ; attempt++ {
 		read := object.GetResourceVersion()
@@ -202,7 +206,7 @@ func (k *Kind) rewrite(ctx context.Context, object *unstructured.Unstructured, k
 		if err != nil || !changed && known != "" && read == known {
 			return read, false, err
 		}
-		resourceVersion, err = k.rehearse(ctx, k.update, object)
+		resourceVersion, err = k.tryThenUpdate(ctx, k.update, object)
 		if !apierrors.IsConflict(err) || attempt == maxAttempts {
 			return resourceVersion, resourceVersion != read, ignoreDeleted(err)
 		}

@@ -44,7 +44,8 @@ func (k *Kind) Scan(ctx context.Context, versions []string, visit Visitor, progr
 			}
 			for i := 0; err == nil && i < len(same.Items); i++ {
 				views := all[cache.MetaObjectToName(&same.Items[i])]
-				if first := (unstructured.Unstructured{Object: views[versions[0]]}); views != nil && first.GetResourceVersion() == same.Items[i].GetResourceVersion() {
+				if first := (unstructured.Unstructured{Object: views[versions[0]]}); views != nil &&
+					first.GetResourceVersion() == same.Items[i].GetResourceVersion() {
 					views[version] = same.Items[i].Object
 				}
 			}
@@ -99,7 +100,9 @@ type cursor struct {
 }
 
 // eachPage moves the cursor past each page that was visited without an error.
-func (k *Kind) eachPage(ctx context.Context, version string, at *cursor, progress Progress, visit func(*unstructured.UnstructuredList) error) error {
+func (k *Kind) eachPage(
+	ctx context.Context, version string, at *cursor, progress Progress, visit func(*unstructured.UnstructuredList) error,
+) error {
 	for !at.finished {
 		var page *unstructured.UnstructuredList
 		err := at.pager.list(ctx, at.next, func(ctx context.Context, options metav1.ListOptions) (_ int, err error) {

@@ -17,8 +17,8 @@ import (
 // updater writes an object, and returns the resourceVersion that it is left at.
 type updater func(ctx context.Context, object *unstructured.Unstructured, dryRun ...string) (string, error)
 
-// rehearse makes a dry run first, if admission could change what is written.
-func (k *Kind) rehearse(ctx context.Context, update updater, object *unstructured.Unstructured) (resourceVersion string, err error) {
+// tryThenUpdate makes a dry run first, if admission could change what is written.
+func (k *Kind) tryThenUpdate(ctx context.Context, update updater, object *unstructured.Unstructured) (resourceVersion string, err error) {
 	if k.Admission.MayMutate {
 		if _, err := update(ctx, object, metav1.DryRunAll); err != nil {
 			return object.GetResourceVersion(), err

@@ -87,7 +87,9 @@ type Dependents struct {
 }
 
 // FindDependents searches the resources that this account may list, and passes over the rest.
-func FindDependents(ctx context.Context, clients *kube.Clients, resources []schema.GroupVersionResource) map[schema.GroupVersionKind]Dependents {
+func FindDependents(
+	ctx context.Context, clients *kube.Clients, resources []schema.GroupVersionResource,
+) map[schema.GroupVersionKind]Dependents {
 	found := map[schema.GroupVersionKind]Dependents{}
 	for _, resource := range resources {
 		_ = eachMetadata(ctx, clients, resource, func(object *metav1.ObjectMeta) {

@@ -21,7 +21,9 @@ func (k *Kind) Follow(ctx context.Context, versions []string, resourceVersion st
 	if len(versions) == 0 {
 		return ErrStorageNotServed
 	}
-	events, err := k.clients.Watcher.Resource(k.storage.GroupResource().WithVersion(versions[0])).Watch(ctx, metav1.ListOptions{ResourceVersion: resourceVersion})
+	events, err := k.clients.Watcher.Resource(
+		k.storage.GroupResource().WithVersion(versions[0]),
+	).Watch(ctx, metav1.ListOptions{ResourceVersion: resourceVersion})
 	if err != nil {
 		return err
 	}

@@ -131,13 +131,13 @@ func (j *jobRun) Peer(ctx context.Context, _ string, live *plan.CRD) (plan.Peer,
 	if owner := live.Labels[v1alpha1.LabelPolicy]; j.policiesHidden && owner != j.Policy.Name {
 		return plan.Peer{Name: owner}, nil
 	}
-	holder := plan.Holder(j.policies, j.Policy.Name, live)
-	if holder == nil {
+	owner := plan.OwningPolicy(j.policies, j.Policy.Name, live)
+	if owner == nil {
 		return plan.Peer{}, nil
 	}
-	peer := plan.Peer{Name: holder.Name}
-	if lease, err := j.clients.ReadLease(ctx, holder.Status.ServedBy); err == nil {
-		peer.Manager = plan.LivenessOf(&holder.Status, lease.Held, lease.RenewedAt, time.Now())
+	peer := plan.Peer{Name: owner.Name}
+	if lease, err := j.clients.ReadLease(ctx, owner.Status.ServedBy); err == nil {
+		peer.Manager = plan.LivenessOf(&owner.Status, lease.Held, lease.RenewedAt, time.Now())
 	}
 	if j.Policy.Status.ServedBy == "" {
 		peer.Manager = min(peer.Manager, plan.Stopped) // only a manager takes over from another

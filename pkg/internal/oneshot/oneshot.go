@@ -124,7 +124,9 @@ func Run(ctx context.Context, clients *kube.Clients, gitVersion string, jobs []J
 	}
 	for _, job := range jobs {
 		run := &jobRun{Job: job, clients: clients, scheduler: scheduler, options: options}
-		if err := run.run(ctx, cmp.Or(options.Distribution, job.Policy.Status.Distribution, plan.DetectDistribution(gitVersion)), report); err != nil {
+		if err := run.run(
+			ctx, cmp.Or(options.Distribution, job.Policy.Status.Distribution, plan.DetectDistribution(gitVersion)), report,
+		); err != nil {
 			return nil, err
 		}
 	}

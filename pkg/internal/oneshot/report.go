@@ -41,7 +41,8 @@ type CRD struct {
 // OK reports whether every required CRD is, or would be, ready, and none is in trouble.
 func (r *Report) OK() bool {
 	isIncomplete := slices.ContainsFunc(r.Notes, func(note v1alpha1.Note) bool { return note.Reason == v1alpha1.NoteReleaseIncomplete })
-	return !r.managerFails && (!r.Strict || !isIncomplete) && len(r.Unmatched) == 0 && !slices.ContainsFunc(r.CRDs, func(crd CRD) bool { return !crd.OK })
+	return !r.managerFails && (!r.Strict || !isIncomplete) && len(r.Unmatched) == 0 &&
+		!slices.ContainsFunc(r.CRDs, func(crd CRD) bool { return !crd.OK })
 }
 
 // Err returns a failure that left no way to find out.
@@ -72,7 +73,8 @@ func (r *Report) add(job Job, results []reconcile.Result, unmatched []v1alpha1.R
 	entries := job.Policy.Status.ByName()
 	for _, result := range results {
 		crd := CRD{Result: result, Behind: result.IsBehind() || result.Mode != v1alpha1.ModeManage && len(result.Gaps) > 0}
-		if entry := entries[result.Name]; isJudged(job.Policy) && !result.Degraded && entry.Reason != result.Reason && slices.Contains(seenByManagerAlone, entry.Reason) {
+		if entry := entries[result.Name]; isJudged(job.Policy) && !result.Degraded && entry.Reason != result.Reason &&
+			slices.Contains(seenByManagerAlone, entry.Reason) {
 			crd = published(entry)
 			crd.Additions, crd.Changes = result.Additions, result.Changes
 		}
@@ -94,8 +96,11 @@ func (r *Report) addPublished(policy *v1alpha1.CRDPolicy, why error) {
 		r.addCRD(policy.Name, published(entry))
 	}
 	r.addManagersNotes(policy)
-	r.Notes = append(r.Notes, v1alpha1.Note{Reason: "SourceNotHere",
-		Message: "This is the manager's own result, since the sources cannot be read here: " + why.Error() + ". For a full plan, give --bundle-dir a copy of its folders, and log in to its servers with Helm."})
+	r.Notes = append(r.Notes, v1alpha1.Note{
+		Reason: "SourceNotHere",
+		Message: "This is the manager's own result, since the sources cannot be read here: " + why.Error() +
+			". For a full plan, give --bundle-dir a copy of its folders, and log in to its servers with Helm.",
+	})
 }
 
 func (r *Report) addCRD(policy string, crd CRD) {
@@ -110,7 +115,8 @@ func (r *Report) addCRD(policy string, crd CRD) {
 }
 
 func (r *Report) addManagersNotes(policy *v1alpha1.CRDPolicy) {
-	if degraded := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionDegraded); degraded != nil && status.IsAboutPolicy(degraded.Reason) {
+	if degraded := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionDegraded); degraded != nil &&
+		status.IsAboutPolicy(degraded.Reason) {
 		r.Notes = append(r.Notes, v1alpha1.Note{Reason: degraded.Reason, Message: "The manager says: " + degraded.Message})
 		r.managerFails = degraded.Reason != v1alpha1.ReasonRevisionMismatch
 	}

@@ -65,8 +65,10 @@ func RightsOf(job Job, distribution v1alpha1.Distribution) (Rights, error) {
 // ClusterRole has the label by which the manager gets its rules, if it has rbac.aggregate.
 func (r Rights) ClusterRole() *rbacv1.ClusterRole {
 	role := &rbacv1.ClusterRole{
-		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
-		ObjectMeta: metav1.ObjectMeta{Name: "crd-manager-objects-" + r.Name, Labels: map[string]string{"crdmanager.cattle.io/aggregate-to": r.Manager}},
+		TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "crd-manager-objects-" + r.Name, Labels: map[string]string{"crdmanager.cattle.io/aggregate-to": r.Manager},
+		},
 	}
 	resources := map[string][]string{}
 	for _, name := range slices.Sorted(slices.Values(r.CRDs)) {

@@ -49,7 +49,8 @@ func unspent(accepted compat.Accepted, record marks.Record) (open compat.Accepte
 // inForce returns the rule's accepts that count for the present source, and those that are spent.
 func (u update) inForce() (accepted compat.Accepted, spent []string) {
 	open, spent := unspent(u.crd.Accepted, u.record)
-	return slices.DeleteFunc(open, func(accept compat.Accept) bool { return accept.Pin != "" && accept.Pin != u.pinned(accept.Finding).Pin }), spent
+	return slices.DeleteFunc(open,
+		func(accept compat.Accept) bool { return accept.Pin != "" && accept.Pin != u.pinned(accept.Finding).Pin }), spent
 }
 
 // pinned is the accept that plan prints for a finding.
@@ -113,9 +114,12 @@ func movesUnder(accept compat.Accept, change harm.Change) bool {
 	return slices.ContainsFunc(change.Findings, func(f compat.Finding) bool {
 		switch {
 		case accept.Kind == compat.StorageChanged:
-			return accept.Subject == storage && (f.Kind.Moves() || compat.IsGraft(f, change.Live))
+			return accept.Subject == storage && (f.Kind.Moves() || compat.IsBorrowed(f, change.Live))
 		case f.Kind == compat.VersionRemoved || f.Kind == compat.VersionUnserved:
-			return slices.ContainsFunc(compat.CompareSchemas(compat.RootSchema(change.Live, f.Subject), compat.RootSchema(change.Desired, storage)), accept.Covers)
+			return slices.ContainsFunc(
+				compat.CompareSchemas(compat.RootSchema(change.Live, f.Subject), compat.RootSchema(change.Desired, storage)),
+				accept.Covers,
+			)
 		}
 		return false
 	})

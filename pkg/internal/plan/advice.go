@@ -132,10 +132,12 @@ func Failed(desired Desired, observed Observation, d Decision, f Failure) Status
 		return troubled(state, v1alpha1.ReasonObjectsUnreadable, "The objects cannot be listed: %s. "+
 			"If they are stored at a version that the CRD no longer has, put that version back; crd-manager then moves them.", f.Reason)
 	case f.Cause == refusal.Forbidden && d.Action.TouchesObjects() && !f.isAboutCRD():
-		return troubled(v1alpha1.StateBlocked, v1alpha1.ReasonForbidden, "The rest of the update waits: %s. %s", f.Reason, desired.ToGrantObjects(desired.Name))
+		return troubled(v1alpha1.StateBlocked, v1alpha1.ReasonForbidden, "The rest of the update waits: %s. %s", f.Reason,
+			desired.ToGrantObjects(desired.Name))
 	case f.Object != "":
 		return troubled(v1alpha1.StateBlocked, v1alpha1.ReasonMigrationFailed,
-			"The old version stays, because an object cannot be rewritten: %s: %s. %s", prose.List([]string{f.Object}, 1, 1+f.OtherObjects), f.Reason, objectAdvice[f.Cause])
+			"The old version stays, because an object cannot be rewritten: %s: %s. %s",
+			prose.List([]string{f.Object}, 1, 1+f.OtherObjects), f.Reason, objectAdvice[f.Cause])
 	case f.Cause == refusal.Invalid && f.SourceIsValid:
 		return troubled(v1alpha1.StateRejected, v1alpha1.ReasonInvalid,
 			"The source is valid, but the API server refuses the spec that crd-manager needs on the way to it: %s. "+
@@ -187,7 +189,8 @@ func (desired Desired) adviceOnCRD(observed Observation, cause refusal.Cause) (r
 		return v1alpha1.ReasonForbidden, "Grant that permission."
 	case refusal.OwnerReference:
 		return v1alpha1.ReasonForbidden, fmt.Sprintf("Adopting it clears its owner references, which here takes the right to delete CRDs. "+
-			`crd-manager must not have that right, so clear them yourself: kubectl patch crd %s --type=merge -p '{"metadata":{"ownerReferences":null}}'`, desired.Name)
+			`crd-manager must not have that right, so clear them yourself: kubectl patch crd %s --type=merge -p `+
+			`'{"metadata":{"ownerReferences":null}}'`, desired.Name)
 	case refusal.AdmissionDenied:
 		return v1alpha1.ReasonAdmissionDenied, "Change the source so that admission allows it, or exempt crd-manager's account from that check."
 	case refusal.TooLarge:
@@ -195,7 +198,9 @@ func (desired Desired) adviceOnCRD(observed Observation, cause refusal.Cause) (r
 			"Shorten the source's descriptions, as controller-gen's crd:maxDescLen does."
 	case refusal.AnnotationsTooLarge:
 		if key, size := largestAnnotation(observed.Live); size > 0 && (desired.Source == nil || desired.Source.Annotations[key] == "") {
-			return v1alpha1.ReasonTooLarge, fmt.Sprintf("Its annotations leave no room for ours. Remove the largest: kubectl annotate crd %s %s-", desired.Name, key)
+			return v1alpha1.ReasonTooLarge, fmt.Sprintf(
+				"Its annotations leave no room for ours. Remove the largest: kubectl annotate crd %s %s-", desired.Name, key,
+			)
 		}
 		return v1alpha1.ReasonTooLarge, "Shorten the source's annotations."
 	default:
@@ -216,7 +221,10 @@ func largestAnnotation(live *CRD) (key string, size int) {
 }
 
 func deadWebhook(reason string) string {
-	return fmt.Sprintf("Objects cannot be converted: %s. Bring back the operator that serves the webhook, or correct its address or caBundle in the CRD.", reason)
+	return fmt.Sprintf(
+		"Objects cannot be converted: %s. Bring back the operator that serves the webhook, or correct its address or caBundle in the CRD.",
+		reason,
+	)
 }
 
 // Contested returns the status on a CRD whose repairs are being slowed down.
@@ -226,15 +234,23 @@ func Contested(desired Desired, status Status, manager string) Status {
 		who = fmt.Sprintf("Field manager %q", manager)
 	}
 	if !status.Owned {
-		return status.Troubled(v1alpha1.StateContested, v1alpha1.ReasonRivalWriter, fmt.Sprintf("%s keeps removing our protection marks, so they are put back less often. "+
-			"Add them to the manifest that it applies (%s), or %s.", who, marks.ProtectionMarks(), desired.toSet("protect: None")))
+		return status.Troubled(
+			v1alpha1.StateContested,
+			v1alpha1.ReasonRivalWriter,
+			fmt.Sprintf("%s keeps removing our protection marks, so they are put back less often. "+
+				"Add them to the manifest that it applies (%s), or %s.", who, marks.ProtectionMarks(), desired.toSet("protect: None")),
+		)
 	}
 	giveUp := "mode: Require"
 	if desired.Protect != "" && desired.Protect != v1alpha1.ProtectNone {
 		giveUp += " and protect: None"
 	}
-	return status.Troubled(v1alpha1.StateContested, v1alpha1.ReasonRivalWriter,
-		fmt.Sprintf("%s keeps undoing our writes, so repairs are slowed down. Stop it from installing this CRD, or %s.", who, desired.toSet(giveUp)))
+	return status.Troubled(
+		v1alpha1.StateContested,
+		v1alpha1.ReasonRivalWriter,
+		fmt.Sprintf("%s keeps undoing our writes, so repairs are slowed down. Stop it from installing this CRD, or %s.", who,
+			desired.toSet(giveUp)),
+	)
 }
 
 // ToSaveElsewhere is the step past a backup that fails.

@@ -21,7 +21,9 @@ func TestAFailureGivesTheServersReasonAndAStep(t *testing.T) {
 		return plan.Failure{Refusal: because(cause).Refusal, Object: "default/w", OtherObjects: 2}
 	}
 	composed := plan.Failure{Refusal: because(refusal.Invalid).Refusal, SourceIsValid: true}
-	trim := plan.Failure{Refusal: refusal.Refusal{Cause: refusal.Forbidden, Reason: `cannot update resource "customresourcedefinitions/status"`}}
+	trim := plan.Failure{
+		Refusal: refusal.Refusal{Cause: refusal.Forbidden, Reason: `cannot update resource "customresourcedefinitions/status"`},
+	}
 	annotated := func(s *situation) {
 		s.Live.Annotations = map[string]string{"small": "x", "large": "xx", v1alpha1.AnnotationRecord: "xxx"}
 	}
@@ -37,16 +39,23 @@ func TestAFailureGivesTheServersReasonAndAStep(t *testing.T) {
 		{"admission is down", nil, plan.Expand, because(refusal.AdmissionFailed), "Blocked/RequestFailed", "delete its webhook configuration"},
 		{"conversion is down", nil, plan.Inspect, because(refusal.ConversionFailed), "Blocked/ConversionUnavailable", "Bring back the operator"},
 		{"objects forbidden", nil, plan.Inspect, because(refusal.Forbidden), "Blocked/Forbidden", "crd-manager rbac --policy"},
-		{"objects forbidden, on the command line", []given{from(plan.FromFlags)}, plan.Migrate, because(refusal.Forbidden), "Blocked/Forbidden", "update " + widgets + "."},
+		{"objects forbidden, on the command line", []given{from(plan.FromFlags)}, plan.Migrate, because(refusal.Forbidden), "Blocked/Forbidden",
+			"update " + widgets + "."},
 		{"storedVersions forbidden", nil, plan.Migrate, trim, "Rejected/Forbidden", "Grant that permission"},
 		{"CRD forbidden", nil, plan.Expand, because(refusal.Forbidden), "Rejected/Forbidden", "Grant that permission"},
-		{"objects denied", nil, plan.Migrate, onObjects(refusal.AdmissionDenied), "Blocked/MigrationFailed", "Change the object so that admission allows it"},
-		{"objects invalid", nil, plan.Migrate, onObjects(refusal.Invalid), "Blocked/MigrationFailed", "default/w and 2 more: the server's words. Correct the object"},
-		{"owner references", nil, plan.Mark, because(refusal.OwnerReference), "Rejected/Forbidden", "clear them yourself: kubectl patch crd " + widgets},
-		{"CRD denied", nil, plan.Expand, because(refusal.AdmissionDenied), "Rejected/AdmissionDenied", "Change the source so that admission allows it"},
+		{"objects denied", nil, plan.Migrate, onObjects(refusal.AdmissionDenied), "Blocked/MigrationFailed",
+			"Change the object so that admission allows it"},
+		{"objects invalid", nil, plan.Migrate, onObjects(refusal.Invalid), "Blocked/MigrationFailed",
+			"default/w and 2 more: the server's words. Correct the object"},
+		{"owner references", nil, plan.Mark, because(refusal.OwnerReference), "Rejected/Forbidden",
+			"clear them yourself: kubectl patch crd " + widgets},
+		{"CRD denied", nil, plan.Expand, because(refusal.AdmissionDenied), "Rejected/AdmissionDenied",
+			"Change the source so that admission allows it"},
 		{"CRD too large", nil, plan.Expand, because(refusal.TooLarge), "Rejected/TooLarge", "Shorten the source's descriptions"},
-		{"live annotations too large", []given{annotated}, plan.Mark, because(refusal.AnnotationsTooLarge), "Rejected/TooLarge", "kubectl annotate crd " + widgets + " large-"},
-		{"source's annotations too large", []given{absent}, plan.Create, because(refusal.AnnotationsTooLarge), "Rejected/TooLarge", "Shorten the source's annotations"},
+		{"live annotations too large", []given{annotated}, plan.Mark, because(refusal.AnnotationsTooLarge), "Rejected/TooLarge",
+			"kubectl annotate crd " + widgets + " large-"},
+		{"source's annotations too large", []given{absent}, plan.Create, because(refusal.AnnotationsTooLarge), "Rejected/TooLarge",
+			"Shorten the source's annotations"},
 		{"source invalid", nil, plan.Expand, because(refusal.Invalid), "Rejected/Invalid", "Correct the source"},
 		{"expansion invalid", nil, plan.Expand, composed, "Rejected/Invalid", "Update in two steps"},
 	} {
@@ -93,9 +102,12 @@ func TestADeadWebhookFailsOnlyItsOwner(t *testing.T) {
 func TestSentence(t *testing.T) {
 	for want, tally := range map[string]*harm.Tally{
 		"removes spec.a": nil,
-		"removes spec.a, so 1 object would lose a value":           {Effect: harm.LosesValue, Count: 1, Places: []*harm.Place{{Effect: harm.LosesValue, Path: "spec.a"}}},
-		"removes spec.a, so 2 objects may read back another value": {Effect: harm.ChangesValue, Count: 2, Places: []*harm.Place{{Effect: harm.ChangesValue, Path: "spec.a"}}},
-		"removes spec.a, so 2 objects would be invalid at spec":    {Effect: harm.BecomesInvalid, Count: 2, Places: []*harm.Place{{Effect: harm.BecomesInvalid, Path: "spec"}}},
+		"removes spec.a, so 1 object would lose a value": {Effect: harm.LosesValue, Count: 1,
+			Places: []*harm.Place{{Effect: harm.LosesValue, Path: "spec.a"}}},
+		"removes spec.a, so 2 objects may read back another value": {Effect: harm.ChangesValue, Count: 2,
+			Places: []*harm.Place{{Effect: harm.ChangesValue, Path: "spec.a"}}},
+		"removes spec.a, so 2 objects would be invalid at spec": {Effect: harm.BecomesInvalid, Count: 2,
+			Places: []*harm.Place{{Effect: harm.BecomesInvalid, Path: "spec"}}},
 	} {
 		assert.Equal(t, want, plan.Finding{Finding: compat.Finding{Kind: compat.FieldRemoved, Subject: "spec.a"}, Harm: tally}.Sentence())
 	}

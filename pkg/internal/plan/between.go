@@ -20,7 +20,10 @@ func ChangeBetween(before, after *manifest.CRD, accepted compat.Accepted) (*harm
 			return nil, fmt.Errorf("%s: %s", crd.Origin, problem)
 		}
 	}
-	desired := Desired{Name: before.Name, Policy: ManualPolicy, Source: before, Rule: Rule{Mode: v1alpha1.ModeManage}, Distribution: v1alpha1.DistributionOther}
+	desired := Desired{
+		Name: before.Name, Policy: ManualPolicy, Source: before, Rule: Rule{Mode: v1alpha1.ModeManage},
+		Distribution: v1alpha1.DistributionOther,
+	}
 	live := created(desired, Observation{})
 	apiextv1.SetDefaults_CustomResourceDefinition(live)
 	desired.Source, desired.AssumeNewer, desired.Accepted = after, true, accepted

@@ -43,12 +43,12 @@ func orTerminating(status Status, live *CRD) Status {
 			return WithDeadWebhook(status, live, failure.Reason)
 		}
 	}
-	holders := slices.Clone(live.Finalizers)
-	if i := slices.Index(holders, apiextv1.CustomResourceCleanupFinalizer); i >= 0 {
-		holders[i] = "objects that are not deleted yet (look for finalizers on them)"
+	obstacles := slices.Clone(live.Finalizers)
+	if i := slices.Index(obstacles, apiextv1.CustomResourceCleanupFinalizer); i >= 0 {
+		obstacles[i] = "objects that are not deleted yet (look for finalizers on them)"
 	}
 	return status.Troubled(v1alpha1.StateTerminating, v1alpha1.ReasonDeleting,
-		"The CRD is being deleted, which cannot be undone. It is held by: "+cmp.Or(prose.Few(holders), "nothing")+".")
+		"The CRD is being deleted, which cannot be undone. It is held by: "+cmp.Or(prose.Few(obstacles), "nothing")+".")
 }
 
 // WithDeadWebhook adds to a status that the CRD's conversion webhook fails.

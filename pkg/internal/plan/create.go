@@ -46,7 +46,12 @@ func recreate(spec, kept *compat.Spec, observed Observation) marks.Record {
 	}
 	present := compat.ElementsOf(spec)
 	return marks.Record{
-		Sources: was.Sources, Judged: was.Judged, Before: was.Before, Caution: was.Caution, CA: was.CA, Webhook: was.Webhook && compat.HasWebhook(spec),
+		Sources:  was.Sources,
+		Judged:   was.Judged,
+		Before:   was.Before,
+		Caution:  was.Caution,
+		CA:       was.CA,
+		Webhook:  was.Webhook && compat.HasWebhook(spec),
 		Elements: slices.DeleteFunc(slices.Clone(was.Elements), func(e compat.Element) bool { return !present.Has(e) }),
 		Kept:     marks.Pack(compat.Beyond(spec, &source)),
 		// With no objects yet, an inspection would find nothing in the way of removing it all again.

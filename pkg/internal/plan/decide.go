@@ -79,14 +79,18 @@ func decideMissing(desired Desired, observed Observation) Decision {
 	status := Status{Mode: desired.Mode, Owned: observed.OwnedUID != "" && desired.Mode != v1alpha1.ModeRequire && observed.Peer.Name == ""}
 	switch {
 	case desired.Mode == v1alpha1.ModeRequire:
-		return Decision{Status: status.with(v1alpha1.StateMissing, v1alpha1.ReasonRequired, "The CRD does not exist. Install whatever provides it.")}
+		return Decision{
+			Status: status.with(v1alpha1.StateMissing, v1alpha1.ReasonRequired, "The CRD does not exist. Install whatever provides it."),
+		}
 	case desired.Source == nil:
 		return Decision{Status: sourceless(desired, status, v1alpha1.StateMissing)}
 	case desired.LeftTo != "" && !status.Owned:
 		return Decision{Status: leftToHelm(desired, status)}
 	case observed.Peer.Name != "":
 		status.Owner = policyOwner(observed.Peer.Name)
-		return Decision{Status: status.with(v1alpha1.StateMissing, v1alpha1.ReasonClaimed, fmt.Sprintf("The CRD is left for %s to create.", status.Owner))}
+		return Decision{
+			Status: status.with(v1alpha1.StateMissing, v1alpha1.ReasonClaimed, fmt.Sprintf("The CRD is left for %s to create.", status.Owner)),
+		}
 	}
 	status = status.with(v1alpha1.StatePending, v1alpha1.ReasonWriting, "The CRD is being created.")
 	return Decision{Status: status, Action: Create, Write: created(desired, observed)}
@@ -125,10 +129,15 @@ func ownership(desired Desired, observed Observation) (status Status, takes bool
 	case observed.OwnedUID == meta.UID && !marks.IsReclaimed(meta), canAdopt && desired.Adopt == v1alpha1.AdoptAlways:
 		return ours, true
 	case observed.hasOnlyStaleClaim():
-		return theirs(lastWriter, v1alpha1.ReasonNotAdopted,
-			fmt.Sprintf("The CRD %s, so nothing updates it. To manage it, %s.", observed.describeStaleClaim(), desired.toAdopt(v1alpha1.AdoptIfUnclaimed)))
+		return theirs(
+			lastWriter,
+			v1alpha1.ReasonNotAdopted,
+			fmt.Sprintf("The CRD %s, so nothing updates it. To manage it, %s.", observed.describeStaleClaim(),
+				desired.toAdopt(v1alpha1.AdoptIfUnclaimed)),
+		)
 	case installer != "":
-		return theirs(installer, v1alpha1.ReasonClaimed, fmt.Sprintf("%s claims the CRD, so it is not updated. To take it over, %s.", installer, desired.toAdopt(v1alpha1.AdoptAlways)))
+		return theirs(installer, v1alpha1.ReasonClaimed,
+			fmt.Sprintf("%s claims the CRD, so it is not updated. To take it over, %s.", installer, desired.toAdopt(v1alpha1.AdoptAlways)))
 	case desired.Once && label != "" && label != ManualPolicy && observed.record().Once:
 		// No CRDPolicy would show that such an owner is still there.
 		return theirs(lastWriter, v1alpha1.ReasonClaimed,
@@ -136,20 +145,24 @@ func ownership(desired Desired, observed Observation) (status Status, takes bool
 	case canAdopt && desired.Adopt == v1alpha1.AdoptIfUnclaimed:
 		return ours, true
 	}
-	return theirs(lastWriter, v1alpha1.ReasonNotAdopted, "The CRD was here before, so it is not updated. To manage it, "+desired.toAdopt(v1alpha1.AdoptIfUnclaimed)+".")
+	return theirs(lastWriter, v1alpha1.ReasonNotAdopted,
+		"The CRD was here before, so it is not updated. To manage it, "+desired.toAdopt(v1alpha1.AdoptIfUnclaimed)+".")
 }
 
 func heldByPeer(desired Desired, observed Observation) Status {
 	status := Status{Mode: desired.Mode, Owner: policyOwner(observed.Peer.Name)}
 	if observed.Peer.Manager == Running {
-		return status.with(v1alpha1.StateForeign, v1alpha1.ReasonClaimed, fmt.Sprintf("The CRD belongs to policy %s, which lists it too.", observed.Peer.Name))
+		return status.with(v1alpha1.StateForeign, v1alpha1.ReasonClaimed,
+			fmt.Sprintf("The CRD belongs to policy %s, which lists it too.", observed.Peer.Name))
 	}
 	step := "kubectl delete crdpolicy " + observed.Peer.Name
 	if desired.Adopt == v1alpha1.AdoptNever {
 		step = desired.toAdopt(v1alpha1.AdoptIfUnclaimed) + ", and run: " + step
 	}
 	status = status.Troubled(v1alpha1.StateForeign, v1alpha1.ReasonOwnerGone, fmt.Sprintf(
-		"The CRD belongs to policy %s, whose manager is not running, so nothing updates or repairs it. If that manager is gone for good: %s", observed.Peer.Name, step))
+		"The CRD belongs to policy %s, whose manager is not running, so nothing updates or repairs it. If that manager is gone for good: %s",
+		observed.Peer.Name, step,
+	))
 	status.Advisory = true
 	return status
 }
@@ -177,8 +190,12 @@ func sourceless(desired Desired, status Status, state v1alpha1.State) Status {
 	if desired.SourceFailed {
 		return status.Troubled(state, v1alpha1.ReasonSourceFailed, "A source cannot be read, so the CRD is left as it is.")
 	}
-	return status.Troubled(state, v1alpha1.ReasonNoSource,
-		fmt.Sprintf("The rule's mode is %s, but no source defines this CRD. Check the name, add a source, or %s.", desired.Mode, desired.toSet("mode: Require")))
+	return status.Troubled(
+		state,
+		v1alpha1.ReasonNoSource,
+		fmt.Sprintf("The rule's mode is %s, but no source defines this CRD. Check the name, add a source, or %s.", desired.Mode,
+			desired.toSet("mode: Require")),
+	)
 }
 
 // flaw finds what makes a source unfit even to compare. The API server judges the rest.
@@ -208,7 +225,10 @@ func suspended(desired Desired, observed Observation, d Decision) Decision {
 	case d.Action == Create:
 		status = status.with(v1alpha1.StateMissing, v1alpha1.ReasonSuspended, "The CRD is not created"+until)
 	case status.Owned && !observed.hasTaken(desired):
-		status = Status{Mode: desired.Mode, Owner: cmp.Or(marks.Installer(&observed.Live.ObjectMeta), marks.SpecWriter(&observed.Live.ObjectMeta))}.
+		status = Status{
+			Mode:  desired.Mode,
+			Owner: cmp.Or(marks.Installer(&observed.Live.ObjectMeta), marks.SpecWriter(&observed.Live.ObjectMeta)),
+		}.
 			with(v1alpha1.StateForeign, v1alpha1.ReasonSuspended, "The CRD is not adopted"+until)
 	case d.Action != Mark && d.Action != Record || status.State == v1alpha1.StatePending:
 		status = status.with(v1alpha1.StateBlocked, v1alpha1.ReasonSuspended, "The CRD differs from its source, and is not updated"+until)

@@ -40,7 +40,9 @@ func TestWhoMayWrite(t *testing.T) {
 			o.Live.Annotations = map[string]string{"meta.helm.sh/release-name": "r"}
 		}
 		byK3s setUp = func(_ *plan.Desired, o *plan.Observation) {
-			o.Live.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "k3s-supervisor@n", FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:versions":{}}}`)}}
+			o.Live.ManagedFields = []metav1.ManagedFieldsEntry{
+				{Manager: "k3s-supervisor@n", FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:versions":{}}}`)},
+			}
 		}
 		recorded  setUp = func(_ *plan.Desired, o *plan.Observation) { o.OwnedUID = "uid" }
 		peer      setUp = func(_ *plan.Desired, o *plan.Observation) { o.Peer.Name = "other" }
@@ -66,7 +68,9 @@ func TestWhoMayWrite(t *testing.T) {
 	gateways := release("kube-system", "gateway-api-crd")
 	argoManages := func(field string) setUp {
 		return func(_ *plan.Desired, o *plan.Observation) {
-			o.Live.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "argocd-controller", FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:` + field + `":{}}}`)}}
+			o.Live.ManagedFields = []metav1.ManagedFieldsEntry{
+				{Manager: "argocd-controller", FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:` + field + `":{}}}`)},
+			}
 		}
 	}
 	adopt := func(adopt v1alpha1.Adopt) setUp {
@@ -143,7 +147,8 @@ func TestLaterRulesOverrideFieldByField(t *testing.T) {
 		{Name: "*.typo.com"},
 	}}}
 	targets, unmatched, err := plan.DesiredCRDs(plan.Input{
-		Policy: policy, CRDs: []*manifest.CRD{fixture.Source(fixture.Simple(widgets, a))}, InCluster: []string{"a.other.com", "a.typo.com", "a.example.com"},
+		Policy: policy, CRDs: []*manifest.CRD{fixture.Source(fixture.Simple(widgets, a))},
+		InCluster: []string{"a.other.com", "a.typo.com", "a.example.com"},
 	})
 	require.NoError(t, err)
 	require.Len(t, targets, 2)

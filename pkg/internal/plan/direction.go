@@ -78,7 +78,7 @@ func (u update) backwardFindings() sets.Set[string] {
 	}
 	backward := u.findingIDs(func(f compat.Finding) bool { return !u.Accepted.Has(f) })
 	if !u.holdsMoves(backward) && slices.ContainsFunc(u.Findings, func(f compat.Finding) bool { return f.Kind.Moves() }) {
-		return backward.Difference(u.moveIDs()) // the grafts go with the moves
+		return backward.Difference(u.moveIDs()) // the borrowed fields go with the moves
 	}
 	return backward.Union(u.moveIDs())
 }
@@ -90,7 +90,7 @@ func (u update) isBackward() bool {
 
 func (u update) goesBackward(f compat.Finding) bool {
 	switch {
-	case u.Accepted.Has(f) || u.isGraft(f):
+	case u.Accepted.Has(f) || u.isBorrowed(f):
 		return false
 	case u.isOlder() || !u.record.Elements.Has(f.Removes...):
 		return true
@@ -167,7 +167,8 @@ func wasLeftAhead(live *CRD, source *manifest.CRD, record marks.Record) bool {
 func (u update) withRollback() marks.Record {
 	record, judged := u.record, u.record.Judged
 	isUnused := !record.RolledBack || u.crd.Origin == FromFlags && !judged.IsRollback
-	isBack := judged.Direction == v1alpha1.DirectionOlder || judged.Direction == v1alpha1.DirectionUnknown && !compat.Equal(u.Live, u.crd.Source.Spec())
+	isBack := judged.Direction == v1alpha1.DirectionOlder ||
+		judged.Direction == v1alpha1.DirectionUnknown && !compat.Equal(u.Live, u.crd.Source.Spec())
 	switch {
 	case u.crd.IsLastRead:
 	case !u.crd.Rollback:

@@ -102,7 +102,8 @@ func TestOrderOfEveryPairOfRealReleases(t *testing.T) {
 				for _, older := range earlier[newer.Name] {
 					forward, sign := order(older, newer)
 					backward, _ := order(newer, older)
-					assert.Equal(t, [2]v1alpha1.Direction{v1alpha1.DirectionNewer, v1alpha1.DirectionOlder}, [2]v1alpha1.Direction{forward, backward}, "%s to %s: %s", older.Origin, release, sign)
+					assert.Equal(t, [2]v1alpha1.Direction{v1alpha1.DirectionNewer, v1alpha1.DirectionOlder},
+						[2]v1alpha1.Direction{forward, backward}, "%s to %s: %s", older.Origin, release, sign)
 					pairs++
 				}
 				earlier[newer.Name] = append(earlier[newer.Name], newer)

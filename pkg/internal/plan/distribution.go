@@ -57,7 +57,10 @@ func distributionOf(desired Desired, live *CRD) string {
 
 func decideDistributions(desired Desired, observed Observation, distribution string) Status {
 	live := observed.Live
-	status := Status{Mode: v1alpha1.ModeRequire, State: v1alpha1.StateForeign, Owner: distribution, Reason: v1alpha1.ReasonProvidedByDistribution}
+	status := Status{
+		Mode: v1alpha1.ModeRequire, State: v1alpha1.StateForeign, Owner: distribution,
+		Reason: v1alpha1.ReasonProvidedByDistribution,
+	}
 	if live == nil {
 		status.State = v1alpha1.StateMissing
 	}
@@ -88,7 +91,8 @@ func decideDistributions(desired Desired, observed Observation, distribution str
 // isVouchedFor reports whether the distribution wrote the live spec, or a person has checked it.
 func isVouchedFor(live *CRD) bool {
 	writer := marks.SpecWriter(&live.ObjectMeta)
-	return writer == "" || marks.IsDistribution(writer) || live.Annotations[v1alpha1.AnnotationChecked] == strconv.FormatInt(live.Generation, 10)
+	return writer == "" || marks.IsDistribution(writer) ||
+		live.Annotations[v1alpha1.AnnotationChecked] == strconv.FormatInt(live.Generation, 10)
 }
 
 // isOverwritten reports whether the distribution's CRD may have lost something. The writer alone
@@ -100,7 +104,8 @@ func isOverwritten(desired Desired, observed Observation) bool {
 		return false
 	case observed.Provided.UID == observed.Live.UID:
 		elements := observed.Provided.Elements
-		return !compat.ElementsOf(&observed.Live.Spec).Has(elements...) || compat.ValidationOf(elements, &observed.Live.Spec) != observed.Provided.Types
+		return !compat.ElementsOf(&observed.Live.Spec).Has(elements...) ||
+			compat.ValidationOf(elements, &observed.Live.Spec) != observed.Provided.Types
 	}
 	return desired.Source == nil || len(compat.Gaps(&observed.Live.Spec, desired.Source.Spec())) > 0
 }

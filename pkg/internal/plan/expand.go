@@ -55,7 +55,7 @@ func (u update) withoutDisruption(expanded *compat.Spec) *compat.Spec {
 	return spec
 }
 
-// expand adds to the union of the live and the desired spec the grafts that keep two invariants.
+// expand adds to the union of the live and the desired spec the borrowed fields that keep two invariants.
 func (u update) expand(union *compat.Spec) *compat.Spec {
 	if len(u.Findings) == 0 && compat.Equal(union, u.Live) || u.crd.Shared {
 		return union
@@ -80,16 +80,16 @@ func (u update) expand(union *compat.Spec) *compat.Spec {
 // A version that is merely served must not wait for a webhook that its own operator runs.
 func (u update) keepHeldValues(spec *compat.Spec) *compat.Spec {
 	storage := compat.StorageVersion(u.Desired)
-	isLeft := func(holder string) bool {
-		wanted := compat.FindVersion(u.Desired, holder)
-		return holder == compat.StorageVersion(u.Live) || wanted == nil || !wanted.Served && compat.FindVersion(u.Live, holder).Served
+	isLeft := func(stored string) bool {
+		wanted := compat.FindVersion(u.Desired, stored)
+		return stored == compat.StorageVersion(u.Live) || wanted == nil || !wanted.Served && compat.FindVersion(u.Live, stored).Served
 	}
 	for _, version := range spec.Versions {
 		live := compat.FindVersion(u.Live, version.Name)
 		isNewlyServed := version.Served && (live == nil || !live.Served) && !compat.HasWebhook(spec)
-		for _, holder := range u.Holders() {
-			if holder != version.Name && (isNewlyServed || version.Name == storage && isLeft(holder)) {
-				spec = compat.Kept.Into(spec, version.Name, compat.RootSchema(u.Live, holder), true)
+		for _, stored := range u.StoredAt() {
+			if stored != version.Name && (isNewlyServed || version.Name == storage && isLeft(stored)) {
+				spec = compat.Kept.Into(spec, version.Name, compat.RootSchema(u.Live, stored), true)
 			}
 		}
 	}

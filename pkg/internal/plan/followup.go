@@ -26,10 +26,11 @@ func (u update) followUp() (Decision, bool) {
 		return Decision{}, false
 	}
 	if paths := u.oldValuePaths(); len(paths) > 0 && u.whyOldValuesRemain() == "" {
-		status := u.status.with(v1alpha1.StateMigrating, v1alpha1.ReasonRewritingObjects, "Values of the old type are being removed from the objects.")
+		status := u.status.with(v1alpha1.StateMigrating, v1alpha1.ReasonRewritingObjects,
+			"Values of the old type are being removed from the objects.")
 		return Decision{Action: RemoveOldValues, Part: followUpPart, Rewrite: Rewrite{OldValues: paths}, Status: status}, true
 	}
-	if pending.Rewrite && len(u.Holders()) == 1 {
+	if pending.Rewrite && len(u.StoredAt()) == 1 {
 		d, _ := u.migration()
 		return d, d.Action != NoOp
 	}
@@ -41,7 +42,8 @@ func (u update) stillPending() marks.Pending {
 	pending, done := u.record.Pending, u.observed.Done
 	if done.Has(RemoveOldValues) {
 		removed := u.oldValuePaths()
-		pending.OldValues = slices.DeleteFunc(slices.Clone(pending.OldValues), func(path fieldpath.Path) bool { return slices.Contains(removed, path) })
+		pending.OldValues = slices.DeleteFunc(slices.Clone(pending.OldValues),
+			func(path fieldpath.Path) bool { return slices.Contains(removed, path) })
 	}
 	if done.HasAny(Migrate, CleanManagedFields) {
 		pending.Rewrite = false
@@ -56,8 +58,8 @@ func (u update) stillPending() marks.Pending {
 func (u update) pendingAfterContract() marks.Pending {
 	pending, inspected := u.record.Pending, u.inspected()
 	for _, tally := range inspected.Loss {
-		pending.OldValues = slices.Concat(pending.OldValues, tally.Misfits)
-		pending.Rewrite = pending.Rewrite || tally.Effect == harm.LosesValue && len(tally.Misfits) == 0
+		pending.OldValues = slices.Concat(pending.OldValues, tally.WrongTypes)
+		pending.Rewrite = pending.Rewrite || tally.Effect == harm.LosesValue && len(tally.WrongTypes) == 0
 	}
 	pending.OldValues = slices.Compact(slices.Sorted(slices.Values(pending.OldValues)))
 	// A default is no loss, but is stored like any value.
@@ -94,7 +96,7 @@ func (u update) whyOldValuesRemain() string {
 	switch {
 	case len(u.oldValuePaths()) == 0:
 		return ""
-	case len(u.Holders()) > 1:
+	case len(u.StoredAt()) > 1:
 		return "a write would move objects to the storage version, which is held"
 	}
 	return u.observed.Postponed[RemoveOldValues]
@@ -104,7 +106,7 @@ func (u update) whyOldValuesRemain() string {
 // later release may drop both. Nothing depends on it yet, so whatever stops it is only a note.
 func (u update) migrateOrRest(rest Status) Decision {
 	storage := compat.StorageVersion(u.Live)
-	old := slices.DeleteFunc(u.Holders(), func(name string) bool { return name == storage })
+	old := slices.DeleteFunc(u.StoredAt(), func(name string) bool { return name == storage })
 	if len(old) == 0 || u.crd.Suspend || u.observed.Migrated || storage != compat.StorageVersion(u.Desired) {
 		return Decision{Status: rest}
 	}

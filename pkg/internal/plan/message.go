@@ -40,7 +40,8 @@ func (f Finding) Sentence() string {
 	}
 	for _, place := range tally.Places {
 		if place.Effect != tally.Effect {
-			return fmt.Sprintf("%s, so %s would be harmed, and at least %d %s%s", f.Phrase(), prose.Count(tally.Count, "object"), worst, consequences[tally.Effect], where)
+			return fmt.Sprintf("%s, so %s would be harmed, and at least %d %s%s", f.Phrase(), prose.Count(tally.Count, "object"),
+				worst, consequences[tally.Effect], where)
 		}
 		worst = max(worst, place.Count)
 	}
@@ -68,7 +69,8 @@ func harmMessage(desired Desired, findings []Finding) string {
 			step += " (" + refusal.OfObject(apierrors.NewInvalid(schema.GroupKind{}, "", field.ErrorList{err})).Reason + ")"
 		}
 	}
-	return fmt.Sprintf("The update %s (%s). Change the objects%s.%s", first.Sentence(), prose.List(first.Harm.Objects, 1, first.Harm.Count), step, andOthers(held))
+	return fmt.Sprintf("The update %s (%s). Change the objects%s.%s", first.Sentence(),
+		prose.List(first.Harm.Objects, 1, first.Harm.Count), step, andOthers(held))
 }
 
 func backwardAdvice(desired Desired, findings []Finding) string {

@@ -17,10 +17,14 @@ import (
 const maxRounds = 4
 
 // heldBy returns the ids of the findings that a harm holds. The moves of objects between versions
-// stand or fall together, and with the grafts that they need.
+// stand or fall together, and with the borrowed fields that they need.
 func (u update) heldBy(harms harm.Report) sets.Set[string] {
 	// A value that becomes the default would no longer count as one that someone set.
-	held := sets.KeySet(harms).Union(u.findingIDs(func(f compat.Finding) bool { return f.Kind == compat.DefaultChanged && harms.LosesValueNear(f.Path()) }))
+	held := sets.KeySet(
+		harms,
+	).Union(
+		u.findingIDs(func(f compat.Finding) bool { return f.Kind == compat.DefaultChanged && harms.LosesValueNear(f.Path()) }),
+	)
 	for _, tally := range harms {
 		if tally.InMigration || tally.Finding.Kind.Moves() {
 			return held.Union(u.moveIDs())
@@ -30,7 +34,7 @@ func (u update) heldBy(harms harm.Report) sets.Set[string] {
 }
 
 func (u update) moveIDs() sets.Set[string] {
-	return u.findingIDs(func(f compat.Finding) bool { return f.Kind.Moves() || compat.IsGraft(f, u.Live) })
+	return u.findingIDs(func(f compat.Finding) bool { return f.Kind.Moves() || compat.IsBorrowed(f, u.Live) })
 }
 
 // hidesObjects reports whether a part would stop serving a version at which the rest has to read

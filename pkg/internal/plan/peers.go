@@ -69,7 +69,7 @@ func (p KnownPolicy) entry(crd string) v1alpha1.CRDStatus {
 	return v1alpha1.CRDStatus{}
 }
 
-// Manages reports whether the policy lists a CRD as one of its own. In doubt it does.
+// Manages reports whether the policy lists a CRD as one of its own. If that is not known, it is true.
 func (p KnownPolicy) Manages(crd string) bool {
 	if p.Desired != nil {
 		desired, isListed := p.Desired[crd]
@@ -96,9 +96,9 @@ func (p KnownPolicy) creates(crd string) time.Duration {
 	return 0
 }
 
-// Holder returns the policy, other than self, that has the live CRD and still lists it, or nil. If
+// OwningPolicy returns the policy, other than self, that has the live CRD and still lists it, or nil. If
 // someone has erased the CRD's label, a status that records its UID stands in.
-func Holder(policies []KnownPolicy, self string, live *CRD) *KnownPolicy {
+func OwningPolicy(policies []KnownPolicy, self string, live *CRD) *KnownPolicy {
 	recorded := ""
 	for _, policy := range policies {
 		if entry := policy.entry(live.Name); entry.Owned && entry.UID == live.UID && recorded != self {
@@ -117,7 +117,9 @@ func Holder(policies []KnownPolicy, self string, live *CRD) *KnownPolicy {
 // Creator returns the policy, other than self, that is to create a missing CRD: its last owner, or
 // else the first by name of those that want it.
 func Creator(policies []KnownPolicy, self, crd string) Peer {
-	first, firstOwned := Peer{Name: self}, slices.ContainsFunc(policies, func(p KnownPolicy) bool { return p.Name == self && p.entry(crd).Owned })
+	first, firstOwned := Peer{
+		Name: self,
+	}, slices.ContainsFunc(policies, func(p KnownPolicy) bool { return p.Name == self && p.entry(crd).Owned })
 	for _, policy := range policies {
 		wait, owned := policy.creates(crd), policy.entry(crd).Owned
 		if wait > 0 && (owned && !firstOwned || owned == firstOwned && policy.Name < first.Name) {

@@ -38,7 +38,9 @@ type policies = []plan.KnownPolicy
 
 // reporting is a policy that is known by its status alone.
 func reporting(name string, entries ...v1alpha1.CRDStatus) plan.KnownPolicy {
-	return plan.KnownPolicy{CRDPolicy: &v1alpha1.CRDPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: v1alpha1.CRDPolicyStatus{CRDs: entries}}}
+	return plan.KnownPolicy{
+		CRDPolicy: &v1alpha1.CRDPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: v1alpha1.CRDPolicyStatus{CRDs: entries}},
+	}
 }
 
 // loaded is a policy whose sources this process has read.
@@ -77,7 +79,7 @@ func TestHolder(t *testing.T) {
 	} {
 		crd, holder := live(fixture.Simple(widgets, a)), ""
 		crd.Labels = map[string]string{v1alpha1.LabelPolicy: test.label}
-		if policy := plan.Holder(test.policies, "mine", crd); policy != nil {
+		if policy := plan.OwningPolicy(test.policies, "mine", crd); policy != nil {
 			holder = policy.Name
 		}
 		assert.Equal(t, test.want, holder, test.name)

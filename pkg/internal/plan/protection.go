@@ -19,7 +19,8 @@ type SchemaProtection struct {
 
 // SchemaProtectionOf is what both the status and the webhook go by.
 func SchemaProtectionOf(desired Desired, live *CRD) SchemaProtection {
-	isOurs := live.Labels[v1alpha1.LabelPolicy] == desired.Policy && desired.Mode != v1alpha1.ModeRequire && distributionOf(desired, live) == ""
+	isOurs := live.Labels[v1alpha1.LabelPolicy] == desired.Policy && desired.Mode != v1alpha1.ModeRequire &&
+		distributionOf(desired, live) == ""
 	// The chart's webhook knows these by their names, since they get no label.
 	isDistributions := !desired.OverrideDistribution && IsDistributions(live, desired.Distribution) &&
 		(marks.IsHelmControllerCRD(live.Name) || strings.HasSuffix(live.Name, ".k3s.cattle.io"))
@@ -47,7 +48,10 @@ func ProtectsSchema(in Input, live *CRD) (compat.Accepted, bool) {
 		slices.ContainsFunc(policy.Status.CRDs, func(entry v1alpha1.CRDStatus) bool { return entry.Name == live.Name }) ||
 		slices.ContainsFunc(policy.Spec.Rules, func(rule v1alpha1.Rule) bool { return rule.Name == live.Name })
 	rule, err := fold(live.Name, policy.Spec.Rules, defaultRule(nil, 0))
-	desired := Desired{Name: live.Name, Policy: policy.Name, Rule: rule, Suspend: in.Suspend || policy.Spec.Suspend, Distribution: in.Distribution}
+	desired := Desired{
+		Name: live.Name, Policy: policy.Name, Rule: rule, Suspend: in.Suspend || policy.Spec.Suspend,
+		Distribution: in.Distribution,
+	}
 	record, _ := marks.ReadRecord(&live.ObjectMeta)
 	open, _ := unspent(rule.Accepted, record)
 	return open, isListed && err == nil && SchemaProtectionOf(desired, live).State == v1alpha1.SchemaEnforced

@@ -38,7 +38,7 @@ func (u update) restingStatus(awaits Standing) Status {
 	var status Status
 	switch why := u.whyOldValuesRemain(); {
 	case len(u.held) > 0 && u.isOlder() && len(u.Accepted) == 0, len(u.held) == 0 && u.isBackward():
-		status = u.ahead() // under an older source, even a graft of ours that an object uses is no trouble
+		status = u.ahead() // under an older source, even a borrowed field of ours that an object uses is no trouble
 	case len(u.held) > 0:
 		status = u.status.Troubled(v1alpha1.StateBlocked, v1alpha1.ReasonObjectsHarmed, harmMessage(u.crd, u.findings))
 		if unused := u.unusedAccepts(); len(unused) > 0 {
@@ -92,7 +92,7 @@ func (u update) kept() (kept []v1alpha1.Kept) {
 		isCovered := f.Kind == compat.UnknownFieldsPruned && slices.ContainsFunc(u.Findings, func(above compat.Finding) bool {
 			return above.Kind == f.Kind && above.Subject != f.Subject && above.Path().Covers(f.Path())
 		})
-		if f.Kind.Removes() && !isCovered && !u.isGraft(f.Finding) {
+		if f.Kind.Removes() && !isCovered && !u.isBorrowed(f.Finding) {
 			kept = append(kept, v1alpha1.Kept{ID: f.ID(), Reason: u.whyKept(f, backward)})
 		}
 	}
@@ -131,8 +131,12 @@ func (u update) ahead() Status {
 	var status Status
 	switch {
 	case u.isOlder():
-		status = u.status.with(v1alpha1.StateAhead, v1alpha1.ReasonOlderSource, fmt.Sprintf("The source is older (%s), so nothing is taken away. %s",
-			cmp.Or(u.record.Judged.Sign, "it was applied before the current one"), rollbackAdvice(u.crd, u.findings)))
+		status = u.status.with(
+			v1alpha1.StateAhead,
+			v1alpha1.ReasonOlderSource,
+			fmt.Sprintf("The source is older (%s), so nothing is taken away. %s",
+				cmp.Or(u.record.Judged.Sign, "it was applied before the current one"), rollbackAdvice(u.crd, u.findings)),
+		)
 		status.MayRollBack = true
 	case u.record.Restored && u.crd.AssumeNewer:
 		status = u.status.with(v1alpha1.StateAhead, v1alpha1.ReasonForeignAdditions, restored+backwardAdvice(u.crd, u.findings))
@@ -155,8 +159,8 @@ func (u update) ahead() Status {
 			cause, held[0].Sentence(), andOthers(held), condition, u.crd.toAssumeNewer()))
 		status.MayAssumeNewer = true
 	}
-	if holders := u.Holders(); len(holders) > 1 {
-		status.Message += fmt.Sprintf(` Objects may be stored at %s; "crd-manager migrate" moves them to one.`, prose.Few(holders))
+	if stored := u.StoredAt(); len(stored) > 1 {
+		status.Message += fmt.Sprintf(` Objects may be stored at %s; "crd-manager migrate" moves them to one.`, prose.Few(stored))
 	}
 	if storesAtUnknownVersion(u.crd, u.observed) {
 		status = status.Troubled(status.State, status.Reason, fmt.Sprintf(

@@ -31,9 +31,11 @@ func TestFoldingRules(t *testing.T) {
 			want: plan.Rule{Accepted: compat.Accepted{{Finding: compat.Finding{Kind: compat.FieldRemoved, Subject: "status.a"}, Stands: true}}}},
 		{name: "and nowhere else", rules: rules{{Name: "*", Accept: accept}}, err: `accepting "FieldRemoved:spec.a" needs an exact CRD name`},
 		{name: "a name does", rules: rules{{Name: widgets, Accept: accept, OverrideDistribution: new(true)}},
-			want: plan.Rule{Accepted: compat.Accepted{{Finding: compat.Finding{Kind: compat.FieldRemoved, Subject: "spec.a"}}}, OverrideDistribution: true}},
+			want: plan.Rule{Accepted: compat.Accepted{{Finding: compat.Finding{Kind: compat.FieldRemoved, Subject: "spec.a"}}},
+				OverrideDistribution: true}},
 		{name: "an empty list clears", rules: rules{{Name: widgets, Accept: accept}, {Name: widgets, Accept: []string{}}}},
-		{name: "lists replace", rules: rules{{Name: "*", Fields: []string{"spec.a"}}, {Name: widgets, Fields: []string{".spec.b"}}}, want: plan.Rule{Fields: paths("spec.b")}},
+		{name: "lists replace", rules: rules{{Name: "*", Fields: []string{"spec.a"}}, {Name: widgets, Fields: []string{".spec.b"}}},
+			want: plan.Rule{Fields: paths("spec.b")}},
 		{name: "bad accept", rules: rules{{Name: widgets, Accept: []string{"Gone:x"}}}, err: `"Gone:x" is not a finding id`},
 		{name: "bad field", rules: rules{{Name: "*", Fields: []string{"a..b"}}}, err: `"a..b" is not a field path`},
 	} {
@@ -81,6 +83,7 @@ func TestWhatAPolicyWouldDo(t *testing.T) {
 		{"the distribution's", func(s *situation) { s.Name, s.Distribution = helmCharts, v1alpha1.DistributionRKE2 }, false, false, false},
 	} {
 		s := situationOf(test.given)
-		assert.Equal(t, []bool{test.same, test.installs, test.updates}, []bool{s.Same(situationOf().Desired), s.Installs(), s.Updates()}, test.name)
+		assert.Equal(t, []bool{test.same, test.installs, test.updates},
+			[]bool{s.Same(situationOf().Desired), s.Installs(), s.Updates()}, test.name)
 	}
 }

@@ -114,7 +114,10 @@ func canMeetRule(desired Desired) bool {
 
 func withReadiness(desired Desired, observed Observation, d Decision, served []string) Status {
 	out := d.Status
-	out.Name, out.Optional, out.Versions, out.Peer, out.Provided = desired.Name, desired.Optional, desired.NeededVersions(), observed.Peer.Name, provided(desired, observed)
+	out.Name, out.Optional, out.Versions, out.Peer, out.Provided = desired.Name, desired.Optional, desired.NeededVersions(),
+		observed.Peer.Name, provided(
+			desired, observed,
+		)
 	for _, field := range desired.Fields {
 		out.Fields = append(out.Fields, field.String())
 	}
@@ -123,13 +126,21 @@ func withReadiness(desired Desired, observed Observation, d Decision, served []s
 		return out
 	}
 	out.UID, out.Generation = live.UID, live.Generation
-	out.HasMarkers, out.IsLocked, out.HelmRelease = marks.HasMarkers(&live.ObjectMeta), marks.IsLocked(&live.ObjectMeta), marks.HelmRelease(&live.ObjectMeta)
+	out.HasMarkers, out.IsLocked, out.HelmRelease = marks.HasMarkers(
+		&live.ObjectMeta,
+	), marks.IsLocked(
+		&live.ObjectMeta,
+	), marks.HelmRelease(
+		&live.ObjectMeta,
+	)
 	if out.Schema = SchemaProtectionOf(desired, live); live.DeletionTimestamp != nil {
 		return out
 	}
 	if out.Fenced = compat.Fenced(&live.Spec); len(out.Fenced) > 0 && !out.Owned && observed.Peer.Name == "" && !out.Degraded {
 		out = out.Troubled(out.State, v1alpha1.ReasonFenced, fmt.Sprintf(
-			"A fence refuses new values at %s. Unless the update that set it goes on, it is lifted when it is two minutes old.", prose.Few(out.Fenced)))
+			"A fence refuses new values at %s. Unless the update that set it goes on, it is lifted when it is two minutes old.",
+			prose.Few(out.Fenced),
+		))
 		out.Advisory = true
 	}
 	if desired.Source != nil && d.Reason != v1alpha1.ReasonUpToDate {

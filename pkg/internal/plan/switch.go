@@ -38,7 +38,7 @@ func (u update) switchFindings() sets.Set[string] {
 // movesObjects reports whether objects have to leave a version. They do that at Switch, while the
 // old release's conversion webhook still runs.
 func (u update) movesObjects(held sets.Set[string]) bool {
-	isElsewhere := len(u.Holders()) > 1 || compat.StorageVersion(u.Live) != compat.StorageVersion(u.Desired)
+	isElsewhere := len(u.StoredAt()) > 1 || compat.StorageVersion(u.Live) != compat.StorageVersion(u.Desired)
 	return len(u.Findings) > 0 && isElsewhere && u.NeedsMigration() && !u.holdsMoves(held.Union(u.backwardFindings()))
 }
 

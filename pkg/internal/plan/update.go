@@ -92,12 +92,17 @@ func decideUpdate(desired Desired, observed Observation, status Status) Decision
 	u.hasDisruption = len(u.additions) > 0 && !compat.Equal(u.withoutDisruption(u.expanded), u.expanded)
 
 	d := u.next()
-	d.Additions, d.Notes = slices.Concat(u.putBack(), u.additions), slices.Concat(u.takeoverNotes(), comparison.Notes, u.notes(), u.unusedAccepts())
+	d.Additions, d.Notes = slices.Concat(u.putBack(), u.additions), slices.Concat(
+		u.takeoverNotes(),
+		comparison.Notes,
+		u.notes(),
+		u.unusedAccepts(),
+	)
 	if d.Action != Expand && !u.isBackward() {
 		d.Going = u.goingVersions()
 	}
-	// Our own grafts are no news to the reader, unless an object has come to use one.
-	d.Findings = slices.DeleteFunc(slices.Clone(u.findings), func(f Finding) bool { return f.Tally() == nil && u.isGraft(f.Finding) })
+	// Our own borrowed fields are no news to the reader, unless an object has come to use one.
+	d.Findings = slices.DeleteFunc(slices.Clone(u.findings), func(f Finding) bool { return f.Tally() == nil && u.isBorrowed(f.Finding) })
 	return d
 }
 
@@ -128,14 +133,15 @@ func (u update) clashes(f compat.Finding) bool {
 		return false
 	}
 	live := u.observed.Live
-	isRefused := apihelpers.IsCRDConditionFalse(live, apiextv1.NamesAccepted) && !slices.Contains(live.Status.AcceptedNames.ShortNames, f.Subject)
+	isRefused := apihelpers.IsCRDConditionFalse(live, apiextv1.NamesAccepted) &&
+		!slices.Contains(live.Status.AcceptedNames.ShortNames, f.Subject)
 	return isRefused || slices.Contains(u.crd.GroupShortNames, f.Subject)
 }
 
 // hadSource reports whether the CRD has had all the elements of its source, so that a lack of one is drift.
 func (u update) hadSource() bool { return u.record.Ever().Has(u.crd.Source.Elements()...) }
 
-func (u update) isGraft(f compat.Finding) bool { return compat.IsGraft(f, u.Live) }
+func (u update) isBorrowed(f compat.Finding) bool { return compat.IsBorrowed(f, u.Live) }
 
 // weigh adds to each finding what stands in its way, and puts those that hold the update first.
 func (u update) weigh(expanded *compat.Spec) (findings []Finding) {

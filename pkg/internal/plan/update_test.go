@@ -84,7 +84,9 @@ func TestHeldFindingLetsTheOthersSwitchAndNoneRemove(t *testing.T) {
 	s.object = "a: x, b: x"
 	status := s.release(target(next), blocked, plan.Contract)
 	assert.Equal(t, []string{"FieldRemoved:spec.b", "FieldRemoved:spec.c"}, s.left(next))
-	assert.Equal(t, append(kept(v1alpha1.KeptObjectsHarmed, "FieldRemoved:spec.b"), kept(v1alpha1.KeptReleaseHeld, "FieldRemoved:spec.c")...), status.Kept)
+	assert.Equal(t,
+		append(kept(v1alpha1.KeptObjectsHarmed, "FieldRemoved:spec.b"), kept(v1alpha1.KeptReleaseHeld, "FieldRemoved:spec.c")...),
+		status.Kept)
 	assert.Equal(t, plan.ReadyToSwitch, status.Standing)
 	s.release(target(next), blocked)
 }
@@ -104,7 +106,8 @@ func TestObjectsThatFailAtTheOnlyNewVersionKeepTheCRDUnready(t *testing.T) {
 	spec := compat.RootSchema(&requiring.Spec, "v2").Properties["spec"]
 	spec.Required = []string{"b"}
 	compat.RootSchema(&requiring.Spec, "v2").Properties["spec"] = spec
-	for name, next := range map[string]*fixture.CRD{"a new required field": requiring, "another type": fixture.New(widgets, fixture.Version("v2", integerA))} {
+	for name, next := range map[string]*fixture.CRD{"a new required field": requiring,
+		"another type": fixture.New(widgets, fixture.Version("v2", integerA))} {
 		s := newStory(t, fixture.Simple(widgets, a))
 		s.object = "a: x"
 		status := s.release(target(next), blocked, plan.Expand)
@@ -195,7 +198,8 @@ func TestARuleKeepsAVersion(t *testing.T) {
 
 func TestObjectsMoveAsSoonAsStorageHas(t *testing.T) {
 	s := newStory(t, fixture.Simple(widgets, a))
-	s.release(target(fixture.New(widgets, fixture.Version("v1", a), fixture.Version("v2", a))), current, plan.Expand, plan.Contract, plan.Migrate)
+	s.release(target(fixture.New(widgets, fixture.Version("v1", a), fixture.Version("v2", a))), current, plan.Expand,
+		plan.Contract, plan.Migrate)
 	assert.Equal(t, []string{"v2"}, s.seen.Live.Status.StoredVersions)
 }
 
@@ -249,7 +253,8 @@ func TestTheNextRunFinishesWhatAWriteMadeDue(t *testing.T) {
 	s.release(retyped, current)
 
 	s.object, s.stopAfter = "b: x", plan.Contract
-	s.release(accepting(target(fixture.Simple(widgets, integerA)), "FieldRemoved:spec.b"), v1alpha1.StatePending, plan.Fence, plan.BackUp, plan.Contract)
+	s.release(accepting(target(fixture.Simple(widgets, integerA)), "FieldRemoved:spec.b"), v1alpha1.StatePending, plan.Fence,
+		plan.BackUp, plan.Contract)
 	s.object = ""
 	// The stored values go before the field returns with another type.
 	s.release(target(fixture.Simple(widgets, integerA+"b: {type: integer}")), current, plan.Migrate, plan.Expand)
@@ -297,7 +302,9 @@ func TestAShortNameThatClashesGoesAtOnce(t *testing.T) {
 
 	s = newStory(t, first)
 	s.seen.Live.Status.AcceptedNames = fixture.Stored(fixture.Simple(widgets, a)).Names
-	s.seen.Live.Status.Conditions = []apiextv1.CustomResourceDefinitionCondition{{Type: apiextv1.NamesAccepted, Status: apiextv1.ConditionFalse}}
+	s.seen.Live.Status.Conditions = []apiextv1.CustomResourceDefinitionCondition{
+		{Type: apiextv1.NamesAccepted, Status: apiextv1.ConditionFalse},
+	}
 	s.release(target(first), v1alpha1.StateRejected)
 	s.release(waiting(fixture.Simple(widgets, a), time.Hour), current, plan.Expand, plan.AcceptNames)
 }

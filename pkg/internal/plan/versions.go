@@ -51,6 +51,7 @@ func (u update) goingVersions() []string {
 // storesAtUnknownVersion reports whether every write needs a conversion that the source's webhook
 // has no reason to know.
 func storesAtUnknownVersion(desired Desired, observed Observation) bool {
-	return desired.Source != nil && observed.Live != nil && compat.HasWebhook(desired.Source.Spec()) && compat.HasWebhook(&observed.Live.Spec) &&
+	return desired.Source != nil && observed.Live != nil && compat.HasWebhook(desired.Source.Spec()) &&
+		compat.HasWebhook(&observed.Live.Spec) &&
 		compat.FindVersion(desired.Source.Spec(), compat.StorageVersion(&observed.Live.Spec)) == nil
 }

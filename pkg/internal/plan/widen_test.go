@@ -13,17 +13,19 @@ import (
 )
 
 func TestWiden(t *testing.T) {
-	const size, colour, shape = "size: {type: integer, maximum: 5, description: ours},", "colour: {type: string, enum: [red]},", "shape: {type: string},"
+	const size, colour, shape = "size: {type: integer, maximum: 5, description: ours},", "colour: {type: string, enum: [red]},",
+		"shape: {type: string},"
 	for name, test := range map[string]struct {
 		theirs, want string
 		kept         int
 		validation   bool
 	}{
-		"older, and looser":   {"size: {type: integer, nullable: true}", size + colour, 1, true},
-		"only looser":         {"size: {type: integer}, colour: {type: string}", size + colour, 0, true},
-		"only reworded":       {"size: {type: integer, maximum: 5}," + colour, size + colour, 0, false},
-		"adds and removes":    {"size: {type: integer, maximum: 9}," + shape, size + colour + shape, 1, true},
-		"newer":               {"size: {type: integer, maximum: 9}," + colour + shape, "size: {type: integer, maximum: 9, description: ours}," + colour + shape, 0, false},
+		"older, and looser": {"size: {type: integer, nullable: true}", size + colour, 1, true},
+		"only looser":       {"size: {type: integer}, colour: {type: string}", size + colour, 0, true},
+		"only reworded":     {"size: {type: integer, maximum: 5}," + colour, size + colour, 0, false},
+		"adds and removes":  {"size: {type: integer, maximum: 9}," + shape, size + colour + shape, 1, true},
+		"newer": {"size: {type: integer, maximum: 9}," + colour + shape,
+			"size: {type: integer, maximum: 9, description: ours}," + colour + shape, 0, false},
 		"other enum values":   {size + "colour: {type: string, enum: [blue]}", size + "colour: {type: string, enum: [red, blue]}", 1, false},
 		"retypes":             {"size: {type: string}," + colour, size + colour, 1, false},
 		"tightens and adds":   {"size: {type: integer, maximum: 2}," + colour + shape, size + colour + shape, 1, false},
@@ -49,7 +51,10 @@ func TestWidenAcrossVersionsAndConversion(t *testing.T) {
 	spec := func(url string, versions ...compat.Version) *compat.Spec {
 		spec := fixture.Stored(fixture.New("widgets.example.com", versions...))
 		if url != "" {
-			spec.Conversion = &apiextv1.CustomResourceConversion{Strategy: apiextv1.WebhookConverter, Webhook: &apiextv1.WebhookConversion{ClientConfig: &apiextv1.WebhookClientConfig{URL: &url}}}
+			spec.Conversion = &apiextv1.CustomResourceConversion{
+				Strategy: apiextv1.WebhookConverter,
+				Webhook:  &apiextv1.WebhookConversion{ClientConfig: &apiextv1.WebhookClientConfig{URL: &url}},
+			}
 		}
 		return spec
 	}
@@ -66,5 +71,7 @@ func TestWidenAcrossVersionsAndConversion(t *testing.T) {
 	assert.True(t, compat.Equal(live, widen(spec("", v("v1", size+shape)), live)), "a webhook that is set at run time goes in")
 
 	live = spec("", v("v1", size))
-	assert.Equal(t, live, widen(live, spec("", v("v1", size+shape)), compat.Accept{Finding: compat.Finding{Kind: compat.FieldRemoved, Subject: "spec.shape"}}), "an accepted removal stays removed")
+	assert.Equal(t, live,
+		widen(live, spec("", v("v1", size+shape)), compat.Accept{Finding: compat.Finding{Kind: compat.FieldRemoved, Subject: "spec.shape"}}),
+		"an accepted removal stays removed")
 }

@@ -168,7 +168,7 @@ func (u update) recordOf(spec *compat.Spec) marks.Record {
 	}
 	record.Elements, record.Kept = u.ourElements(wasOurs, spec), u.packKept(spec)
 	record.FormerStorage = slices.DeleteFunc(compat.ServedVersions(spec), func(name string) bool {
-		wasStorage := slices.Contains(u.Holders(), name) || slices.Contains(u.record.FormerStorage, name)
+		wasStorage := slices.Contains(u.StoredAt(), name) || slices.Contains(u.record.FormerStorage, name)
 		return !wasStorage || slices.Contains(compat.ServedVersions(u.source), name)
 	})
 	return record

@@ -58,8 +58,8 @@ func (r *run) planRequeue(failure error) {
 		result.requeueWithin(until(result.RemoveAt))
 	}
 	// Harm that arises during the wait is told at once, and so is harm that has gone.
-	if r.verdicts != nil && (result.Reason == v1alpha1.ReasonObjectsHarmed || isWaiting || result.Awaits != plan.CannotStart) {
-		result.RequeueOn(r.verdicts.awaitChange)
+	if r.scanResult != nil && (result.Reason == v1alpha1.ReasonObjectsHarmed || isWaiting || result.Awaits != plan.CannotStart) {
+		result.RequeueOn(r.scanResult.awaitChange)
 	}
 }
 

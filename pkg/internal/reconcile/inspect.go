@@ -24,7 +24,7 @@ func (r *run) inspect(ctx context.Context, decision plan.Decision) error {
 		losses = r.newLosses()
 		losses.backup.SetChange(inspection.Live, inspection.Desired)
 	}
-	found, verdicts, err := r.scan(ctx, decision, losses)
+	found, scanResult, err := r.scan(ctx, decision, losses)
 	if err == nil && losses != nil {
 		err = r.save(ctx, losses)
 	}
@@ -34,12 +34,13 @@ func (r *run) inspect(ctx context.Context, decision plan.Decision) error {
 	switch {
 	case err != nil:
 		return err
-	case verdicts != nil && verdicts.showsOldDefault && len(found.Harm) == 0 && !inspection.Rewrite && !inspection.Migrated && !inspection.NeedsMigration():
+	case scanResult != nil && scanResult.showsOldDefault && len(found.Harm) == 0 &&
+		!inspection.Rewrite && !inspection.Migrated && !inspection.NeedsMigration():
 		// The rewrite that pins the default has to be judged too.
 		r.observed.MustPin, r.observed.Inspections = true, nil
 		return nil
 	case decision.Part == "":
-		r.verdicts = verdicts
+		r.scanResult = scanResult
 	}
 	r.inspected(decision.Part, found)
 	return nil
@@ -65,10 +66,10 @@ func (r *run) unread(inspection *plan.Inspection, err error) (plan.Inspected, er
 }
 
 // scan judges every object. Each that suffers an accepted harm goes to the backup, if there is one.
-func (r *run) scan(ctx context.Context, decision plan.Decision, losses *losses) (plan.Inspected, *verdicts, error) {
+func (r *run) scan(ctx context.Context, decision plan.Decision, losses *losses) (plan.Inspected, *scanResult, error) {
 	inspection := decision.Inspection
 	found := plan.Inspected{Done: true, Settled: inspection.Settled, Harm: harm.Report{}, Loss: harm.Report{}}
-	v := &verdicts{onlyInforms: inspection.OnlyInforms, holders: holders{}}
+	v := &scanResult{onlyInforms: inspection.OnlyInforms, harmedObjects: harmedObjects{}}
 	err := r.withObjects(ctx, decision, func(ctx context.Context, kind *objects.Kind, progress objects.Progress) (err error) {
 		started := time.Now()
 		if v.inspector, err = kind.Inspector(ctx, &r.stored.Spec, inspection.Change); err != nil {
@@ -81,7 +82,7 @@ func (r *run) scan(ctx context.Context, decision plan.Decision, losses *losses) 
 			found.Harm.Add(name.String(), object.Object, held, r.Detail)
 			found.Loss.Add(name.String(), object.Object, accepted, max(r.Detail, harm.Full)) // the log names all that goes
 			if len(held) > 0 {
-				v.holders[name] = findingsOf(held)
+				v.harmedObjects[name] = findingsOf(held)
 			}
 			if len(accepted) > 0 && losses != nil {
 				losses.add(views.Restorable(v.inspector.Versions, accepted), accepted)

@@ -8,7 +8,9 @@ import (
 )
 
 // withObjects runs work on the CRD's objects, and reports its progress.
-func (r *run) withObjects(ctx context.Context, decision plan.Decision, work func(context.Context, *objects.Kind, objects.Progress) error) error {
+func (r *run) withObjects(
+	ctx context.Context, decision plan.Decision, work func(context.Context, *objects.Kind, objects.Progress) error,
+) error {
 	return r.whileUnchanged(ctx, func(ctx context.Context) error {
 		progress, err := r.announce(ctx, decision)
 		if err != nil {

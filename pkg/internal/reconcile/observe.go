@@ -22,7 +22,8 @@ func (r *run) observeFirst(ctx context.Context) error {
 		Provided:              r.Memory.provided,
 		LeaveWording:          time.Now().Before(r.Memory.rewordings.next()),
 	}
-	if cached, _ := r.Cache.Cached(); cached.UID == "" && cached.ResourceVersion != "" && cached.isAfter(r.Memory.last) && len(r.Memory.retries) == 0 {
+	if cached, _ := r.Cache.Cached(); cached.UID == "" && cached.ResourceVersion != "" && cached.isAfter(r.Memory.last) &&
+		len(r.Memory.retries) == 0 {
 		return r.observe(ctx, nil)
 	}
 	return r.fetch(ctx)
@@ -48,7 +49,7 @@ func (r *run) fetch(ctx context.Context) error {
 // the results of earlier scans and rewrites are dropped.
 func (r *run) observe(ctx context.Context, live *plan.CRD) (err error) {
 	if r.Memory.observe(live) {
-		r.observed.Progress, r.observed.Migrated, r.verdicts = plan.Progress{}, false, nil
+		r.observed.Progress, r.observed.Migrated, r.scanResult = plan.Progress{}, false, nil
 	}
 	r.stored, r.observed.Live, r.observed.OwnedUID, r.observed.Record = live, live, r.Memory.ownedUID, r.Memory.record
 	if r.observed.Record.BeyondSource && r.Desired.Source != nil {

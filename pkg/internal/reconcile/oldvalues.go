@@ -23,7 +23,7 @@ func (r *run) removeOldValues(ctx context.Context, decision plan.Decision) error
 		return nil
 	}
 	spec := &r.stored.Spec
-	remove, err := harm.MisfitRemover(compat.RootSchema(spec, compat.StorageVersion(spec)), decision.Rewrite.OldValues)
+	remove, err := harm.WrongTypeRemover(compat.RootSchema(spec, compat.StorageVersion(spec)), decision.Rewrite.OldValues)
 	if err != nil {
 		return objects.SchemaError{Err: err}
 	}

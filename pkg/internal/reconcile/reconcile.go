@@ -50,7 +50,9 @@ type Reconciler struct {
 // New returns a Reconciler for the API server of the given version.
 func New(clients *kube.Clients, gitVersion string) *Reconciler {
 	parsed, err := utilversion.ParseGeneric(gitVersion)
-	return &Reconciler{Helm: NoHelmRecords{}, clients: clients, dropsSelectableFields: err == nil && parsed.Major() == 1 && parsed.Minor() < 31}
+	return &Reconciler{
+		Helm: NoHelmRecords{}, clients: clients, dropsSelectableFields: err == nil && parsed.Major() == 1 && parsed.Minor() < 31,
+	}
 }
 
 // run is one call of Reconcile.
@@ -63,9 +65,9 @@ type run struct {
 	// its writes to that.
 	stored  *plan.CRD
 	settler objects.Settler
-	// verdicts are those of the last inspection of the whole update, and saved the harms that are in a backup.
-	verdicts *verdicts
-	saved    sets.Set[harmID]
+	// scanResult is that of the last inspection of the whole update, and saved the harms that are in a backup.
+	scanResult *scanResult
+	saved      sets.Set[harmID]
 	// altered is the last action, if the server stored something other than what was sent.
 	altered plan.Action
 	// sentFence means that the CRD may have a fence of this run's.

@@ -69,7 +69,8 @@ func TestReconcile(t *testing.T) {
 		}, outcome{v1alpha1.StateForeign, v1alpha1.ReasonNotAdopted, true, 0}, nil, older},
 		{"another client adds a field first", func(h *harness) {
 			h.install(older)
-			h.when(func(request fakeserver.Request) bool { return request.Verb == "update crd" }, func() { h.overwrite(simple(a + "c: {type: string}")) })
+			h.when(func(request fakeserver.Request) bool { return request.Verb == "update crd" },
+				func() { h.overwrite(simple(a + "c: {type: string}")) })
 		}, outcome{v1alpha1.StateAhead, v1alpha1.ReasonForeignAdditions, true, 0}, steps{plan.Expand}, simple(a + b + "c: {type: string}")},
 		{"another client is always first", func(h *harness) {
 			h.install(older)

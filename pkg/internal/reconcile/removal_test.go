@@ -48,7 +48,8 @@ func TestRemovingAField(t *testing.T) {
 		}, current, after},
 		{"that comes into use at the last moment", func(h *harness) { h.when(isFence, func() { h.put("two", "b: x") }) },
 			blocked(v1alpha1.ReasonObjectsHarmed, 0), before},
-		{"when objects may not be read", func(h *harness) { h.refuse("list objects", errForbidden) }, blocked(v1alpha1.ReasonForbidden, time.Second), before},
+		{"when objects may not be read", func(h *harness) { h.refuse("list objects", errForbidden) },
+			blocked(v1alpha1.ReasonForbidden, time.Second), before},
 		{"when objects cannot be converted", func(h *harness) { h.refuse("list objects", errConversion) },
 			blocked(v1alpha1.ReasonConversionUnavailable, time.Second), before},
 		{"when earlier revisions cannot be withdrawn", func(h *harness) { h.withdrawErr = errForbidden },
@@ -119,7 +120,8 @@ func TestRemovingAVersion(t *testing.T) {
 	}{
 		{"migrates its objects", func(*harness) {}, current, []string{"v2"}, v2, v2},
 		{"stops short of a refused object", refuseOne, blocked(v1alpha1.ReasonMigrationFailed, time.Second), both, v1, v2},
-		{"waits for permission", func(h *harness) { h.refuse("update objects", errForbidden) }, blocked(v1alpha1.ReasonForbidden, time.Second), both, v1, v1},
+		{"waits for permission", func(h *harness) { h.refuse("update objects", errForbidden) }, blocked(v1alpha1.ReasonForbidden, time.Second),
+			both, v1, v1},
 		{"waits out a failed trim", func(h *harness) { h.refuse("update crd/status", errDown) },
 			blocked(v1alpha1.ReasonRequestFailed, 100*time.Millisecond), both, v2, v2},
 		{"starts again if storage is moved back", func(h *harness) {
@@ -149,7 +151,8 @@ func TestRemovingAVersion(t *testing.T) {
 			h.assertSpec(onlyV2())
 			assert.Equal(t, []metav1.ManagedFieldsEntry{{Manager: "kubectl", APIVersion: v2}}, h.Object("one").GetManagedFields())
 			assert.Equal(t, v2, h.Object("two").GetAPIVersion())
-			assert.True(t, slices.ContainsFunc(h.progress, func(p reconcile.Progress) bool { return p.State == v1alpha1.StateMigrating && p.Done == 2 }))
+			assert.True(t,
+				slices.ContainsFunc(h.progress, func(p reconcile.Progress) bool { return p.State == v1alpha1.StateMigrating && p.Done == 2 }))
 		})
 	}
 

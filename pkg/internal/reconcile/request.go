@@ -95,7 +95,11 @@ func (l Loss) Log(log *logrus.Entry) {
 	for _, id := range slices.Sorted(maps.Keys(l.Report)) {
 		for _, place := range l.Report[id].Places {
 			for _, object := range place.Objects {
-				log.WithFields(logrus.Fields{"crd": l.CRD, "finding": id, "object": object, "path": place.Path.String(), "effect": place.Effect}).Warn("Accepted harm")
+				log.WithFields(
+					logrus.Fields{"crd": l.CRD, "finding": id, "object": object, "path": place.Path.String(), "effect": place.Effect},
+				).Warn(
+					"Accepted harm",
+				)
 			}
 		}
 	}

@@ -40,7 +40,10 @@ func (r *run) nameUsers(ctx context.Context, going []string) {
 			}
 			dependents := r.dependents(ctx, spec.Group)
 			for _, version := range going {
-				if note := usersNote(version, users[version], dependents[schema.GroupVersionKind{Group: spec.Group, Version: version, Kind: spec.Names.Kind}]); note != "" {
+				if note := usersNote(
+					version, users[version],
+					dependents[schema.GroupVersionKind{Group: spec.Group, Version: version, Kind: spec.Names.Kind}],
+				); note != "" {
 					note += ". " + r.Desired.ToKeepVersion(version)
 					r.result.note(note)
 					r.Policy.VersionInUse(r.Desired.Name, note)
@@ -56,7 +59,8 @@ func (r *run) dependents(ctx context.Context, group string) map[schema.GroupVers
 		r.clusterSearch.Do(func() { r.clusterDependents = objects.FindDependents(ctx, r.clients, r.clients.ListableResources(ctx)) })
 		return r.clusterDependents
 	}
-	inGroup := slices.DeleteFunc(r.clients.ListableResources(ctx), func(resource schema.GroupVersionResource) bool { return resource.Group != group })
+	inGroup := slices.DeleteFunc(r.clients.ListableResources(ctx),
+		func(resource schema.GroupVersionResource) bool { return resource.Group != group })
 	return objects.FindDependents(ctx, r.clients, inGroup)
 }
 
@@ -66,7 +70,9 @@ func usersNote(version string, users objects.Users, dependents objects.Dependent
 		parts = append(parts, "field managers "+prose.List(sets.List(users.Managers), maxUsers, count))
 	}
 	if dependents.Count > 0 {
-		parts = append(parts, "the owner references of "+prose.List([]string{dependents.First}, 1, dependents.Count)+", which garbage collection can then not follow")
+		parts = append(parts,
+			"the owner references of "+prose.List([]string{dependents.First}, 1, dependents.Count)+", which garbage collection can then not follow",
+		)
 	}
 	if len(parts) == 0 {
 		return ""

@@ -157,7 +157,8 @@ func (r *run) wrote(ctx context.Context, decision plan.Decision, written *plan.C
 	if !isKept && decision.Action != plan.Create {
 		r.altered = decision.Action
 	}
-	migrated := r.observed.Migrated && decision.Action != plan.Restore && compat.StorageVersion(&written.Spec) == compat.StorageVersion(&before.Spec)
+	migrated := r.observed.Migrated && decision.Action != plan.Restore &&
+		compat.StorageVersion(&written.Spec) == compat.StorageVersion(&before.Spec)
 	r.Memory.wrote(r.Desired, decision, write, written)
 	err := r.observe(ctx, written)
 	r.observed.Migrated = migrated

@@ -86,12 +86,15 @@ func TestReleasedWords(t *testing.T) {
 var parameterName = regexp.MustCompile(`(\(|, )\w+ `)
 
 func spell(t types.Type, in *types.Package) string {
-	return parameterName.ReplaceAllStringFunc(strings.ReplaceAll(types.TypeString(t, types.RelativeTo(in)), module, ""), func(match string) string {
-		if strings.HasSuffix(match, "chan ") {
-			return match
-		}
-		return parameterName.ReplaceAllString(match, "$1")
-	})
+	return parameterName.ReplaceAllStringFunc(
+		strings.ReplaceAll(types.TypeString(t, types.RelativeTo(in)), module, ""),
+		func(match string) string {
+			if strings.HasSuffix(match, "chan ") {
+				return match
+			}
+			return parameterName.ReplaceAllString(match, "$1")
+		},
+	)
 }
 
 func describe(object types.Object) []string {

@@ -44,8 +44,11 @@ func (j *job) putBackSchema(ctx context.Context) error {
 	// A webhook that does not answer would break the kind for all who use it.
 	if err := objects.Of(j.clients, j.crd).ProbeConversion(ctx); err != nil {
 		j.outcome.PutBack = nil
-		return errors.Join(fmt.Errorf("the lost version needs its conversion webhook, so start the operator that serves it, and restore again: %s",
-			refusal.OfObject(err).Reason), j.writeSpec(ctx, before, nil))
+		return errors.Join(
+			fmt.Errorf("the lost version needs its conversion webhook, so start the operator that serves it, and restore again: %s",
+				refusal.OfObject(err).Reason),
+			j.writeSpec(ctx, before, nil),
+		)
 	}
 	return nil
 }

@@ -14,15 +14,15 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/validate"
 )
 
-// verdict is what became of one lost value.
-type verdict string
+// valueResult is what became of one lost value.
+type valueResult string
 
 const (
-	putBack     verdict = "it was put back"
-	isThere     verdict = "it is there"
-	setSince    verdict = "another value has been set since"
-	goneSince   verdict = "what held it has been removed since"
-	listChanged verdict = "its list has changed, and nothing tells which item it belongs to"
+	putBack     valueResult = "it was put back"
+	isThere     valueResult = "it is there"
+	setSince    valueResult = "another value has been set since"
+	goneSince   valueResult = "what held it has been removed since"
+	listChanged valueResult = "its list has changed, and nothing tells which item it belongs to"
 )
 
 // merger puts the lost values of one saved object into the live one.
@@ -38,16 +38,19 @@ type merger struct {
 }
 
 func newMerger(f *form, schema *validate.Schema) merger {
-	return merger{saved: f.Object, read: schema.Read(f.Object), lost: f.lost, allLost: slices.Concat(f.lost, f.allLost), root: schema.Structural}
+	return merger{
+		saved: f.Object, read: schema.Read(f.Object), lost: f.lost, allLost: slices.Concat(f.lost, f.allLost),
+		root: schema.Structural,
+	}
 }
 
-// into changes live, and returns a verdict for each lost location.
-func (m merger) into(live harm.Object) (verdicts []verdict) {
+// into changes live, and returns a valueResult for each lost location.
+func (m merger) into(live harm.Object) (results []valueResult) {
 	before := runtime.DeepCopyJSON(live)
 	for _, location := range m.lost {
-		verdicts = append(verdicts, m.put(place{saved: m.saved, read: m.read, before: before, live: live, node: m.root}, location))
+		results = append(results, m.put(place{saved: m.saved, read: m.read, before: before, live: live, node: m.root}, location))
 	}
-	return verdicts
+	return results
 }
 
 // place is the same spot in each form of the object. Before is live, as it was read.
@@ -75,7 +78,7 @@ func (p place) down(savedKey, liveKey string) (next place, found bool) {
 	return next, found
 }
 
-func (m merger) put(p place, rest backup.Location) verdict {
+func (m merger) put(p place, rest backup.Location) valueResult {
 	key := rest[0]
 	if _, isSaved := childOf(p.saved, key); !isSaved {
 		return isThere // the backup has been edited, and has nothing to put there
@@ -124,7 +127,7 @@ func (m merger) isAllLost(saved any, at backup.Location) bool {
 }
 
 // sameOr is isThere if the live value is the saved one, and else empty.
-func sameOr(p place) verdict {
+func sameOr(p place) valueResult {
 	if reflect.DeepEqual(p.before, p.saved) || reflect.DeepEqual(p.before, p.read) {
 		return isThere
 	}
@@ -132,7 +135,7 @@ func sameOr(p place) verdict {
 }
 
 // putItems is for a list that lost whole items. It gets them back if it is otherwise as it was.
-func (m merger) putItems(parent, list place, key string) verdict {
+func (m merger) putItems(parent, list place, key string) valueResult {
 	read, _ := list.read.([]any)
 	rest := []any{}
 	for i, item := range read {
@@ -153,7 +156,7 @@ func (m merger) putItems(parent, list place, key string) verdict {
 
 // findItem returns the position in the live list of a saved item. It goes by the list's keys if the schema
 // has any. Otherwise the item has to hold all that it held, but for its lost values, and no other may.
-func (m merger) findItem(list place, savedPosition string) (position string, why verdict) {
+func (m merger) findItem(list place, savedPosition string) (position string, why valueResult) {
 	saved, _ := list.read.([]any)
 	live, _ := list.before.([]any)
 	i, _ := strconv.Atoi(savedPosition)

@@ -28,34 +28,38 @@ func TestOnlyLostValuesArePutBack(t *testing.T) {
 	for name, test := range map[string]struct {
 		schema, saved, lost, live string
 		// want is the live object if it is empty.
-		want     string
-		verdicts []verdict
+		want    string
+		results []valueResult
 	}{
-		"a later edit stays":                        {fields, "size: 1, colour: red", "spec.colour", "size: 2", "size: 2, colour: red", []verdict{putBack}},
-		"a field that was removed since stays away": {fields, "size: 1, colour: red", "spec.colour", "", "colour: red", []verdict{putBack}},
-		"a value that was set since stays":          {fields, "colour: red", "spec.colour", "colour: blue", "", []verdict{setSince}},
-		"a second run finds it there":               {fields, "colour: red", "spec.colour", "colour: red", "", []verdict{isThere}},
+		"a later edit stays": {fields, "size: 1, colour: red", "spec.colour", "size: 2", "size: 2, colour: red",
+			[]valueResult{putBack}},
+		"a field that was removed since stays away": {fields, "size: 1, colour: red", "spec.colour", "", "colour: red", []valueResult{putBack}},
+		"a value that was set since stays":          {fields, "colour: red", "spec.colour", "colour: blue", "", []valueResult{setSince}},
+		"a second run finds it there":               {fields, "colour: red", "spec.colour", "colour: red", "", []valueResult{isThere}},
 		"a default is no value that was set": {
-			"colour: {type: string, default: grey}", "colour: red", "spec.colour", "colour: grey", "colour: red", []verdict{putBack}},
-		"what held it was removed": {plain, saved, both, "", "", []verdict{goneSince, goneSince}},
+			"colour: {type: string, default: grey}", "colour: red", "spec.colour", "colour: grey", "colour: red", []valueResult{putBack}},
+		"what held it was removed": {plain, saved, both, "", "", []valueResult{goneSince, goneSince}},
 		"items are found by their keys": {keyed, saved, both, "ports: [{name: c}, {name: b, size: 9}, {name: a}]",
-			"ports: [{name: c}, {name: b, size: 9, colour: blue}, {name: a, colour: red}]", []verdict{putBack, putBack}},
-		"an item with a key was removed": {keyed, saved, both, "ports: [{name: b}]", "ports: [{name: b, colour: blue}]", []verdict{goneSince, putBack}},
+			"ports: [{name: c}, {name: b, size: 9, colour: blue}, {name: a, colour: red}]", []valueResult{putBack, putBack}},
+		"an item with a key was removed": {keyed, saved, both, "ports: [{name: b}]", "ports: [{name: b, colour: blue}]",
+			[]valueResult{goneSince, putBack}},
 		"items without keys are found by all else that they hold": {plain, saved, both, "ports: [{name: b, size: 2}, {name: a, size: 1}]",
-			"ports: [{name: b, size: 2, colour: blue}, {name: a, size: 1, colour: red}]", []verdict{putBack, putBack}},
+			"ports: [{name: b, size: 2, colour: blue}, {name: a, size: 1, colour: red}]", []valueResult{putBack, putBack}},
 		"an item without a key was edited": {plain, saved, both, "ports: [{name: a, size: 7}, {name: b, size: 2}]",
-			"ports: [{name: a, size: 7}, {name: b, size: 2, colour: blue}]", []verdict{listChanged, putBack}},
-		"an item without a key gained a field": {plain, "ports: [{name: a, colour: red}]", "spec.ports.0.colour", "ports: [{name: b}, {name: a, size: 1}]",
-			"ports: [{name: b}, {name: a, size: 1, colour: red}]", []verdict{putBack}},
-		"and a new one looks as it did": {plain, "ports: [{name: a, colour: red}]", "spec.ports.0.colour", "ports: [{name: a, size: 1}, {name: a}]",
-			"", []verdict{listChanged}},
+			"ports: [{name: a, size: 7}, {name: b, size: 2, colour: blue}]", []valueResult{listChanged, putBack}},
+		"an item without a key gained a field": {plain, "ports: [{name: a, colour: red}]", "spec.ports.0.colour",
+			"ports: [{name: b}, {name: a, size: 1}]",
+			"ports: [{name: b}, {name: a, size: 1, colour: red}]", []valueResult{putBack}},
+		"and a new one looks as it did": {plain, "ports: [{name: a, colour: red}]", "spec.ports.0.colour",
+			"ports: [{name: a, size: 1}, {name: a}]",
+			"", []valueResult{listChanged}},
 		"items that look alike go by position in an unchanged list": {
-			plain, twins, both, "ports: [{name: a}, {name: a}]", twins, []verdict{putBack, putBack}},
-		"one of two items that look alike was removed": {plain, twins, both, "ports: [{name: a}]", "", []verdict{listChanged, listChanged}},
+			plain, twins, both, "ports: [{name: a}, {name: a}]", twins, []valueResult{putBack, putBack}},
+		"one of two items that look alike was removed": {plain, twins, both, "ports: [{name: a}]", "", []valueResult{listChanged, listChanged}},
 		"a list lost whole items": {"all: {type: array, items: {x-kubernetes-int-or-string: true}}", "all: [1, a, 2]", "spec.all.1",
-			"all: [1, 2]", "all: [1, a, 2]", []verdict{putBack}},
+			"all: [1, 2]", "all: [1, a, 2]", []valueResult{putBack}},
 		"such a list was edited since": {"all: {type: array, items: {x-kubernetes-int-or-string: true}}", "all: [1, a, 2]", "spec.all.1",
-			"all: [2]", "", []verdict{setSince}},
+			"all: [2]", "", []valueResult{setSince}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			schema, err := validate.New(fixture.Version("v1", test.schema).Schema.OpenAPIV3Schema)
@@ -66,20 +70,23 @@ func TestOnlyLostValuesArePutBack(t *testing.T) {
 				lost = append(lost, strings.Split(location, "."))
 			}
 			live := object(test.live)
-			assert.Equal(t, test.verdicts, newMerger(&form{Unstructured: &unstructured.Unstructured{Object: object(test.saved)}, lost: lost}, schema).into(live))
+			assert.Equal(t, test.results,
+				newMerger(&form{Unstructured: &unstructured.Unstructured{Object: object(test.saved)}, lost: lost}, schema).into(live))
 			assert.Equal(t, object(cmp.Or(test.want, test.live)), live)
 		})
 	}
 }
 
 func TestAFieldThatAWebhookLeftOutComesBackWithItsLostValues(t *testing.T) {
-	schema, err := validate.New(fixture.Version("v1", "tls: {type: object, x-kubernetes-preserve-unknown-fields: true}").Schema.OpenAPIV3Schema)
+	schema, err := validate.New(
+		fixture.Version("v1", "tls: {type: object, x-kubernetes-preserve-unknown-fields: true}").Schema.OpenAPIV3Schema,
+	)
 	require.NoError(t, err)
-	for saved, want := range map[string]verdict{"{key: a}": putBack, "{key: a, mode: strict}": goneSince} {
+	for saved, want := range map[string]valueResult{"{key: a}": putBack, "{key: a, mode: strict}": goneSince} {
 		object, live := fixture.Content("{spec: {tls: "+saved+"}}"), fixture.Content("{spec: {}}")
 		m := newMerger(&form{Unstructured: &unstructured.Unstructured{Object: object}, lost: []backup.Location{{"spec", "tls", "key"}}}, schema)
 		m.isConverted = true
-		assert.Equal(t, []verdict{want}, m.into(live), saved)
+		assert.Equal(t, []valueResult{want}, m.into(live), saved)
 		assert.Equal(t, want == putBack, assert.ObjectsAreEqual(object, live), saved)
 	}
 }

@@ -126,7 +126,10 @@ func (f *form) version() string { return f.GroupVersionKind().Version }
 
 // newJob refuses a backup that reaches outside one CRD, or into the metadata of its objects.
 func newJob(ctx context.Context, clients *kube.Clients, opened backup.Opened, options Options) (*job, error) {
-	j := &job{Options: options, clients: clients, loss: opened.Loss, outcome: Outcome{ID: opened.ID, CRD: opened.CRD}, restored: sets.New[cache.ObjectName]()}
+	j := &job{
+		Options: options, clients: clients, loss: opened.Loss, outcome: Outcome{ID: opened.ID, CRD: opened.CRD},
+		restored: sets.New[cache.ObjectName](),
+	}
 	names := sets.New[cache.ObjectName]()
 	err := opened.Objects(func(object *unstructured.Unstructured) (err error) {
 		if j.stored == nil {

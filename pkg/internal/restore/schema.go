@@ -59,7 +59,8 @@ func schemaFor(live *compat.Spec, loss *backup.Loss, forms []*form) (spec *compa
 // tookFrom picks the findings that took the lost values away. What else the update changed stays.
 func tookFrom(loss *backup.Loss, forms []*form, saved *compat.Spec) func(compat.Finding) bool {
 	needsVersion := func(name string) bool {
-		isNamed := slices.ContainsFunc(loss.Findings, func(id string) bool { return strings.HasPrefix(id, "Version") && strings.HasSuffix(id, ":"+name) })
+		isNamed := slices.ContainsFunc(loss.Findings,
+			func(id string) bool { return strings.HasPrefix(id, "Version") && strings.HasSuffix(id, ":"+name) })
 		return isNamed || slices.ContainsFunc(forms, func(f *form) bool { return len(f.lost) > 0 && f.version() == name })
 	}
 	return func(f compat.Finding) bool {

@@ -86,7 +86,7 @@ func (j *job) write(ctx context.Context, version string, forms []*form, failed f
 		group.Go(func() error {
 			merger := newMerger(f, schema)
 			merger.isConverted = compat.HasWebhook(&j.crd.Spec)
-			verdicts, isHarmed, err := j.writeOne(ctx, kind, versions, f, merger)
+			results, isHarmed, err := j.writeOne(ctx, kind, versions, f, merger)
 			j.mutex.Lock()
 			defer j.mutex.Unlock()
 			switch {
@@ -99,7 +99,7 @@ func (j *job) write(ctx context.Context, version string, forms []*form, failed f
 			case err != nil:
 				failed(f, err)
 			default:
-				j.note(f, verdicts)
+				j.note(f, results)
 			}
 			done++
 			j.Progress(j.outcome.CRD, done, len(forms))
@@ -109,7 +109,9 @@ func (j *job) write(ctx context.Context, version string, forms []*form, failed f
 	return group.Wait()
 }
 
-func (j *job) writeOne(ctx context.Context, kind *objects.Kind, versions []string, f *form, m merger) (verdicts []verdict, isHarmed bool, err error) {
+func (j *job) writeOne(
+	ctx context.Context, kind *objects.Kind, versions []string, f *form, m merger,
+) (results []valueResult, isHarmed bool, err error) {
 	if j.DryRun {
 		version := j.versionFor(f)
 		if !slices.Contains(compat.ServedVersions(&j.stored.Spec), version) {
@@ -124,16 +126,16 @@ func (j *job) writeOne(ctx context.Context, kind *objects.Kind, versions []strin
 	isHarmed, err = kind.EditOne(ctx, f.name(), versions, func(live harm.Object) bool {
 		now := m.into(live)
 		changes := slices.Contains(now, putBack)
-		if changes || verdicts == nil { // it is called again to check the write
-			verdicts = now
+		if changes || results == nil { // it is called again to check the write
+			results = now
 		}
 		return changes
 	})
-	return verdicts, isHarmed, err
+	return results, isHarmed, err
 }
 
-func (j *job) note(f *form, verdicts []verdict) {
-	for i, v := range verdicts {
+func (j *job) note(f *form, results []valueResult) {
+	for i, v := range results {
 		problem := Problem{Object: f.name().String(), Path: strings.Join(f.lost[i], "."), Reason: string(v)}
 		switch v {
 		case isThere:

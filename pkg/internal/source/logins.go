@@ -63,7 +63,10 @@ func appendFile(to *[]byte, name string) error {
 }
 
 func registryLogin(ctx context.Context, host string) (found fetch.Credentials, err error) {
-	helm, err := credentials.NewStore(cmp.Or(os.Getenv("HELM_REGISTRY_CONFIG"), helmpath.ConfigPath(registry.CredentialsFileBasename)), credentials.StoreOptions{})
+	helm, err := credentials.NewStore(
+		cmp.Or(os.Getenv("HELM_REGISTRY_CONFIG"), helmpath.ConfigPath(registry.CredentialsFileBasename)),
+		credentials.StoreOptions{},
+	)
 	if err != nil {
 		return found, fmt.Errorf("reading Helm's registry logins: %w", err)
 	}

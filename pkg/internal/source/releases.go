@@ -73,13 +73,16 @@ func (h helmReleases) members(ctx context.Context) (members []helmRelease, err e
 	releases, err := reader.List(ctx, h.scope)
 	switch {
 	case apierrors.IsForbidden(err):
-		return nil, downloadError{fmt.Errorf("%s: Helm's records may not be read; the chart's helmReleases.namespaces gives a manager that right: %w", h, err)}
+		return nil, downloadError{
+			fmt.Errorf("%s: Helm's records may not be read; the chart's helmReleases.namespaces gives a manager that right: %w", h, err),
+		}
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w: %w", h, ErrUnavailable, err)
 	}
 	for _, release := range releases {
 		if !release.IsLeaving() && slices.ContainsFunc(h.patterns, func(p helm.Pattern) bool { return p.Matches(release.ObjectName) }) {
-			members = append(members, helmRelease{env: h.env, reader: reader, Release: release, isNamed: slices.Contains(h.named, release.ObjectName)})
+			members = append(members,
+				helmRelease{env: h.env, reader: reader, Release: release, isNamed: slices.Contains(h.named, release.ObjectName)})
 		}
 	}
 	if len(members) == 0 && h.mustMatch && h.patterns[0] != (helm.Pattern{Namespace: "*", Name: "*"}) {
@@ -124,7 +127,8 @@ func (h helmRelease) read(ctx context.Context, entry Entry, before content) (con
 			files = all
 		} else {
 			read.mayImprove = !errors.Is(err, helm.ErrNoHelmChart)
-			note(" has subcharts (%s), whose CRDs are not known: Helm does not record them%s. %s", prose.Few(stored.Subcharts), causeOf(err), h.howToName())
+			note(" has subcharts (%s), whose CRDs are not known: Helm does not record them%s. %s", prose.Few(stored.Subcharts),
+				causeOf(err), h.howToName())
 		}
 	}
 	crds, err := helm.CRDsIn(h.Title(), files, entry.Lenient)

@@ -199,10 +199,12 @@ func (e Entry) read(ctx context.Context, files *manifest.Files) (read content, o
 	read.Info, read.err = e.Read(ctx, files)
 	own, read.size = files.List[first:], files.Size()-size
 	if len(files.Unread) > 0 {
-		read.Warnings = append(read.Warnings, fmt.Sprintf("the CRDs in %s are not read; %s reads subfolders", prose.Few(files.Unread), e.RecurseWith))
+		read.Warnings = append(read.Warnings,
+			fmt.Sprintf("the CRDs in %s are not read; %s reads subfolders", prose.Few(files.Unread), e.RecurseWith))
 	}
 	if len(files.Charts) > 0 {
-		read.Warnings = append(read.Warnings, fmt.Sprintf("the CRDs in %s are not read; a chart has to be a source of its own", prose.Few(files.Charts)))
+		read.Warnings = append(read.Warnings,
+			fmt.Sprintf("the CRDs in %s are not read; a chart has to be a source of its own", prose.Few(files.Charts)))
 	}
 	if read.at = time.Now(); read.err == nil {
 		sum := sha256.New()

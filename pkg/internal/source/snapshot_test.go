@@ -73,7 +73,8 @@ func TestASourceOfAnotherRevisionWaitsForItsPolicy(t *testing.T) {
 		failedWith string
 	}{
 		{"old policy", source.Revisions{Policy: "1", Manager: "1"}, false, "2", []string{"olds"}, ""},
-		{"old policy, after a restart", source.Revisions{Policy: "1", Manager: "1"}, true, "2", nil, "chart belongs to revision 2, and waits for the policy, which is of revision 1"},
+		{"old policy, after a restart", source.Revisions{Policy: "1", Manager: "1"}, true, "2", nil,
+			"chart belongs to revision 2, and waits for the policy, which is of revision 1"},
 		{"new policy", source.Revisions{Policy: "2", Manager: "2"}, false, "2", []string{"news"}, ""},
 		{"new policy, old manager", source.Revisions{Policy: "2", Manager: "1"}, false, "2", []string{"news"}, ""},
 		{"old manager, and a policy without a revision", source.Revisions{Manager: "1"}, false, "2", []string{"olds"}, ""},

@@ -148,5 +148,6 @@ func (b broken) Read(context.Context, *manifest.Files) (Info, error) { return In
 // IsOutOfReach reports whether a source failed because it is not on this machine, or not for this account.
 func IsOutOfReach(failure error) bool {
 	_, isDownload := errors.AsType[downloadError](failure)
-	return isDownload || errors.Is(failure, fetch.ErrRefused) || errors.Is(failure, errNoBundleDir) || errors.Is(failure, fs.ErrNotExist) || apierrors.IsForbidden(failure)
+	return isDownload || errors.Is(failure, fetch.ErrRefused) || errors.Is(failure, errNoBundleDir) || errors.Is(failure, fs.ErrNotExist) ||
+		apierrors.IsForbidden(failure)
 }

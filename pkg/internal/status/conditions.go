@@ -51,7 +51,9 @@ func readyCondition(in Input, entries []v1alpha1.CRDStatus) metav1.Condition {
 	if names := named(entries, func(e v1alpha1.CRDStatus) bool { return !e.Ready && !e.Optional }); names != "" {
 		return condition(kind, false, v1alpha1.ReasonCRDsNotReady, "Not ready: "+names+".")
 	}
-	if i := slices.IndexFunc(in.Unmatched, func(r v1alpha1.Rule) bool { return plan.ReadsCluster(r) && !ptr.Deref(r.Optional, false) }); i >= 0 {
+	if i := slices.IndexFunc(
+		in.Unmatched, func(r v1alpha1.Rule) bool { return plan.ReadsCluster(r) && !ptr.Deref(r.Optional, false) },
+	); i >= 0 {
 		return condition(kind, false, v1alpha1.ReasonRuleMatchesNothing, unmatchedMessage(in.Unmatched[i]))
 	}
 	return condition(kind, true, v1alpha1.ReasonAllReady, "Every required CRD is usable.")
@@ -63,7 +65,8 @@ func syncedCondition(in Input, entries []v1alpha1.CRDStatus) metav1.Condition {
 		return condition(kind, false, v1alpha1.ReasonSourceFailed, sourceMessage(in))
 	}
 	isBehind := func(e v1alpha1.CRDStatus) bool {
-		return e.Mode != v1alpha1.ModeRequire && e.State != v1alpha1.StateCurrent && (e.State != v1alpha1.StateForeign || e.Behind || e.Reason == v1alpha1.ReasonOwnerGone)
+		return e.Mode != v1alpha1.ModeRequire && e.State != v1alpha1.StateCurrent &&
+			(e.State != v1alpha1.StateForeign || e.Behind || e.Reason == v1alpha1.ReasonOwnerGone)
 	}
 	if names := named(entries, isBehind); names != "" {
 		return condition(kind, false, v1alpha1.ReasonCRDsNotCurrent, "Not current: "+names+".")
@@ -92,15 +95,23 @@ func degradedCondition(in Input, entries []v1alpha1.CRDStatus) metav1.Condition 
 		return condition(kind, true, v1alpha1.ReasonRuleMatchesNothing, unmatchedMessage(in.Unmatched[0]))
 	}
 	if in.OtherRevision != "" {
-		return condition(kind, true, v1alpha1.ReasonRevisionMismatch, fmt.Sprintf("The policy or a source belongs to revision %s, and the manager at work does not, "+
-			"so gates that wait for a new revision stay shut. If no rollout is under way, check the manager's Deployment.", in.OtherRevision))
+		return condition(
+			kind,
+			true,
+			v1alpha1.ReasonRevisionMismatch,
+			fmt.Sprintf("The policy or a source belongs to revision %s, and the manager at work does not, "+
+				"so gates that wait for a new revision stay shut. If no rollout is under way, check the manager's Deployment.", in.OtherRevision),
+		)
 	}
 	return condition(kind, false, v1alpha1.ReasonHealthy, "Nothing needs attention.")
 }
 
 // IsAboutPolicy reports whether a reason for Degraded is the whole policy's, and no one CRD's.
 func IsAboutPolicy(reason string) bool {
-	return slices.Contains([]string{v1alpha1.ReasonSourceFailed, v1alpha1.ReasonRuleMatchesNothing, v1alpha1.ReasonRevisionMismatch, v1alpha1.ReasonTooLarge}, reason)
+	return slices.Contains(
+		[]string{v1alpha1.ReasonSourceFailed, v1alpha1.ReasonRuleMatchesNothing, v1alpha1.ReasonRevisionMismatch, v1alpha1.ReasonTooLarge},
+		reason,
+	)
 }
 
 func incompleteReleases(notes []v1alpha1.Note) (releases []string) {

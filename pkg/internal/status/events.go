@@ -52,7 +52,10 @@ func Events(last, next v1alpha1.CRDPolicyStatus) []Event {
 		}
 	}
 
-	ready, wasReady := meta.FindStatusCondition(next.Conditions, v1alpha1.ConditionReady), meta.IsStatusConditionTrue(last.Conditions, v1alpha1.ConditionReady)
+	ready, wasReady := meta.FindStatusCondition(next.Conditions, v1alpha1.ConditionReady), meta.IsStatusConditionTrue(
+		last.Conditions,
+		v1alpha1.ConditionReady,
+	)
 	if isReady := ready.Status == metav1.ConditionTrue; isReady && !wasReady {
 		events = append(events, Event{Reason: "Ready", Message: ready.Message})
 	} else if !isReady && wasReady {
@@ -61,8 +64,12 @@ func Events(last, next v1alpha1.CRDPolicyStatus) []Event {
 	}
 
 	// A CRD's trouble has had its own event.
-	degraded, was := meta.FindStatusCondition(next.Conditions, v1alpha1.ConditionDegraded), meta.FindStatusCondition(last.Conditions, v1alpha1.ConditionDegraded)
-	if (degraded.Reason == v1alpha1.ReasonSourceFailed || degraded.Reason == v1alpha1.ReasonRuleMatchesNothing) && (was == nil || was.Message != degraded.Message) {
+	degraded, was := meta.FindStatusCondition(next.Conditions, v1alpha1.ConditionDegraded), meta.FindStatusCondition(
+		last.Conditions,
+		v1alpha1.ConditionDegraded,
+	)
+	if (degraded.Reason == v1alpha1.ReasonSourceFailed || degraded.Reason == v1alpha1.ReasonRuleMatchesNothing) &&
+		(was == nil || was.Message != degraded.Message) {
 		events = append(events, Event{Warning: true, Reason: degraded.Reason, Message: degraded.Message})
 	}
 	return events
@@ -90,7 +97,10 @@ func isNews(was, entry v1alpha1.CRDStatus) bool {
 func WriteEvent(crd string, action plan.Action, isRepair bool, conflictingManager string) (event Event, hasEvent bool) {
 	switch {
 	case isRepair && action != plan.Create:
-		return Event{true, "Repaired", crd, fmt.Sprintf("%s was changed by %s, and has been repaired.", crd, cmp.Or(conflictingManager, "another writer"))}, true
+		return Event{
+			true, "Repaired", crd,
+			fmt.Sprintf("%s was changed by %s, and has been repaired.", crd, cmp.Or(conflictingManager, "another writer")),
+		}, true
 	case action == plan.Expand:
 		return Event{false, "Expanded", crd, crd + " now has what its source adds."}, true
 	case action == plan.Contract:
@@ -102,7 +112,10 @@ func WriteEvent(crd string, action plan.Action, isRepair bool, conflictingManage
 // LossEvent tells what an accepted change took, as far as fits. The log has all.
 func LossEvent(crd string, loss harm.Report, backups []string, unreadable string) Event {
 	if unreadable != "" {
-		return Event{true, "Lost", crd, crd + ": an accepted change was made unseen, and with no backup, since the objects could not be read: " + unreadable + "."}
+		return Event{
+			true, "Lost", crd,
+			crd + ": an accepted change was made unseen, and with no backup, since the objects could not be read: " + unreadable + ".",
+		}
 	}
 	var parts []string
 	for _, id := range slices.Sorted(maps.Keys(loss)) {
@@ -114,7 +127,10 @@ func LossEvent(crd string, loss harm.Report, backups []string, unreadable string
 	if len(backups) > 0 {
 		saved = "The backup is " + strings.Join(backups, ", ") + `, which "crd-manager restore" takes.`
 	}
-	return Event{true, "Lost", crd, fmt.Sprintf("%s: an accepted change harmed objects: %s. %s", crd, prose.Clip(strings.Join(parts, "; "), maxText*3/4), saved)}
+	return Event{
+		true, "Lost", crd,
+		fmt.Sprintf("%s: an accepted change harmed objects: %s. %s", crd, prose.Clip(strings.Join(parts, "; "), maxText*3/4), saved),
+	}
 }
 
 // VersionInUseEvent tells who uses a version that goes.
@@ -124,7 +140,10 @@ func VersionInUseEvent(crd, note string) Event {
 
 // PreventedEvent tells of another writer's update that the webhook kept from narrowing a CRD.
 func PreventedEvent(crd, writer, kept string) Event {
-	return Event{Warning: true, Reason: "NarrowingPrevented", CRD: crd, Message: fmt.Sprintf("%q wrote %s, and crd-manager kept %s.", writer, crd, kept)}
+	return Event{
+		Warning: true, Reason: "NarrowingPrevented", CRD: crd,
+		Message: fmt.Sprintf("%q wrote %s, and crd-manager kept %s.", writer, crd, kept),
+	}
 }
 
 // CheckObjectsEvent tells what an update that has gone through leaves to a person.

@@ -16,16 +16,23 @@ const maxNotesOfAReason = 50
 // RetiredNotes tell of CRDs that have the policy's label, and that it no longer lists.
 func RetiredNotes(crds []string) []v1alpha1.Note {
 	return notes(v1alpha1.NoteRetired, crds, func(crd string) string {
-		return fmt.Sprintf("%s is no longer in the policy, or its Helm release is uninstalled. It and its objects stay, with our marks, and nothing updates or repairs it. "+
-			`List it in a policy again, or take the marks off with "crd-manager release %s".`, crd, crd)
+		return fmt.Sprintf(
+			"%s is no longer in the policy, or its Helm release is uninstalled. It and its objects stay, with our marks, and nothing "+
+				"updates or repairs it. "+
+				`List it in a policy again, or take the marks off with "crd-manager release %s".`,
+			crd,
+			crd,
+		)
 	})
 }
 
 // ForbiddenNotes tell of API groups whose objects the manager may not read or rewrite.
 func ForbiddenNotes(policy string, groups []string) []v1alpha1.Note {
 	return notes(v1alpha1.NoteObjectsForbidden, groups, func(group string) string {
-		return fmt.Sprintf("The manager may not read and rewrite the objects of %s, so an update that removes or tightens anything there will be Blocked. %s",
-			group, plan.Desired{Policy: policy}.ToGrantObjects("them"))
+		return fmt.Sprintf(
+			"The manager may not read and rewrite the objects of %s, so an update that removes or tightens anything there will be Blocked. %s",
+			group, plan.Desired{Policy: policy}.ToGrantObjects("them"),
+		)
 	})
 }
 

@@ -23,9 +23,11 @@ func TestNotes(t *testing.T) {
 		// The rest describe the last note.
 		reason, subject, message string
 	}{
-		{"sorted, and each once", status.RetiredNotes([]string{"b.io", "a.io", "b.io"}), 2, v1alpha1.NoteRetired, "b.io", `"crd-manager release b.io"`},
+		{"sorted, and each once", status.RetiredNotes([]string{"b.io", "a.io", "b.io"}), 2, v1alpha1.NoteRetired, "b.io",
+			`"crd-manager release b.io"`},
 		{"as many as fit", status.ForbiddenNotes("mine", many[:50]), 50, v1alpha1.NoteObjectsForbidden, "g49.io", "crd-manager rbac --policy"},
-		{"the rest in one", status.ForbiddenNotes("mine", many), 51, v1alpha1.NoteObjectsForbidden, "", "The same holds for g50.io, g51.io, g52.io and 2 more."},
+		{"the rest in one", status.ForbiddenNotes("mine", many), 51, v1alpha1.NoteObjectsForbidden, "",
+			"The same holds for g50.io, g51.io, g52.io and 2 more."},
 	} {
 		require.Len(t, test.notes, test.count, test.name)
 		last := test.notes[test.count-1]

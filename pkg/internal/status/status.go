@@ -95,7 +95,8 @@ func Next(in Input) v1alpha1.CRDPolicyStatus {
 	}
 	if slices.ContainsFunc(in.Items, func(item Item) bool { return holdsRevisionBack(item) && item.Status != nil && !item.Status.Owned }) {
 		// Its owner has taken the fields away again, and no gate can see that by itself.
-		status.ReadyRevisions = slices.DeleteFunc(slices.Clone(status.ReadyRevisions), func(revision string) bool { return revision == in.Revision })
+		status.ReadyRevisions = slices.DeleteFunc(slices.Clone(status.ReadyRevisions),
+			func(revision string) bool { return revision == in.Revision })
 	}
 	return status
 }

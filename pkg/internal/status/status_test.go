@@ -80,7 +80,10 @@ func TestBrokenSourceClearsReadyOnlyForANewSpec(t *testing.T) {
 
 func TestTheWorstStatusFitsIntoEtcd(t *testing.T) {
 	outcome := current()
-	outcome.UID, outcome.State, outcome.Degraded, outcome.Message = "01234567-0123-0123-0123-0123456789ab", v1alpha1.StateBlocked, true, strings.Repeat("größe ", 10000)
+	outcome.UID, outcome.State, outcome.Degraded, outcome.Message = "01234567-0123-0123-0123-0123456789ab", v1alpha1.StateBlocked, true,
+		strings.Repeat(
+			"größe ", 10000,
+		)
 	for i := range 20 {
 		outcome.Findings = append(outcome.Findings, plan.Finding{
 			Finding: compat.Finding{Kind: compat.FieldRemoved, Subject: strings.Repeat("deep.", 500) + fmt.Sprint(i)},

@@ -65,7 +65,8 @@ func startController(ctx context.Context, config *rest.Config, release string) e
 	if err != nil {
 		return err
 	}
-	widgets := generic.NewController[*unstructured.Unstructured, *unstructured.UnstructuredList](version.WithKind("Widget"), "widgets", true, controllers)
+	widgets := generic.NewController[*unstructured.Unstructured, *unstructured.UnstructuredList](version.WithKind("Widget"),
+		"widgets", true, controllers)
 	widgets.OnChange(ctx, "label", func(_ string, widget *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 		if widget == nil || widget.GetLabels()["release"] == release {
 			return widget, nil

@@ -28,14 +28,17 @@ func WriteCertificate(dir string, notAfter time.Time) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	template := &x509.Certificate{NotBefore: time.Now().Add(-48 * time.Hour), NotAfter: notAfter, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	template := &x509.Certificate{
+		NotBefore: time.Now().Add(-48 * time.Hour), NotAfter: notAfter, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+	}
 	signed, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, err
 	}
 	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
 	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
-	return certPEM, errors.Join(err, os.WriteFile(filepath.Join(dir, "tls.key"), keyPEM, 0o600), os.WriteFile(filepath.Join(dir, "tls.crt"), certPEM, 0o600))
+	return certPEM, errors.Join(err, os.WriteFile(filepath.Join(dir, "tls.key"), keyPEM, 0o600),
+		os.WriteFile(filepath.Join(dir, "tls.crt"), certPEM, 0o600))
 }
 
 var webhookAddress = regexp.MustCompile(`Serving the webhook" address="([^"]+)"`)

@@ -103,10 +103,16 @@ func (w *World) admissionWebhook(kind, resource, requests string, admit admitter
 func (w *World) AdmissionPolicy(requests, validation string) string {
 	w.T.Helper()
 	name := w.AdmissionName()
-	w.CreateAdmission("ValidatingAdmissionPolicy", "validatingadmissionpolicies", name, fmt.Sprintf(`spec: {matchConstraints: {resourceRules: [%s, %s]},
+	w.CreateAdmission(
+		"ValidatingAdmissionPolicy",
+		"validatingadmissionpolicies",
+		name,
+		fmt.Sprintf(`spec: {matchConstraints: {resourceRules: [%s, %s]},
 		matchConditions: [%s], validations: [{expression: "request.resource.resource != 'configmaps'"}, %s]}`,
-		requests, probeCreates, w.ownRequests(name), validation))
-	w.CreateAdmission("ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", name, "spec: {policyName: "+name+", validationActions: [Deny]}")
+			requests, probeCreates, w.ownRequests(name), validation),
+	)
+	w.CreateAdmission("ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", name,
+		"spec: {policyName: "+name+", validationActions: [Deny]}")
 	w.Eventually(func(c *assert.CollectT) { assert.ErrorContains(c, w.probeAdmission(name), name) })
 	return name
 }
@@ -118,20 +124,29 @@ func (w *World) AdmissionName() string {
 
 // ownRequests is the match condition for this world's CRDs, their objects, and the probe.
 func (w *World) ownRequests(probe string) string {
-	return fmt.Sprintf(`{name: own, expression: "request.resource.group == '%[1]s' || has(request.name) && (request.name.endsWith('.%[1]s') || request.name == '%[2]s')"}`,
-		w.Name+".example.com", probe)
+	return fmt.Sprintf(
+		`{name: own, expression: "request.resource.group == '%[1]s' || has(request.name) && (request.name.endsWith('.%[1]s') || `+
+			`request.name == '%[2]s')"}`,
+		w.Name+".example.com", probe,
+	)
 }
 
 func (w *World) probeAdmission(name string) error {
-	_, err := w.Kube.CoreV1().ConfigMaps(w.Name).Create(w.Ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err := w.Kube.CoreV1().ConfigMaps(
+		w.Name,
+	).Create(w.Ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}},
+		metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	return err
 }
 
 func (w *World) CreateAdmission(kind, resource, name, fields string) {
 	w.T.Helper()
 	client := w.Dynamic.Resource(schema.GroupVersionResource{Group: "admissionregistration.k8s.io", Version: "v1", Resource: resource})
-	content := fixture.Content(fmt.Sprintf("{apiVersion: admissionregistration.k8s.io/v1, kind: %s, metadata: {name: %s}, %s}", kind, name, fields))
-	_, err := client.Create(w.Ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+	content := fixture.Content(
+		fmt.Sprintf("{apiVersion: admissionregistration.k8s.io/v1, kind: %s, metadata: {name: %s}, %s}", kind, name, fields),
+	)
+	_, err := client.Create(w.Ctx, &unstructured.Unstructured{Object: content},
+		metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
 	require.NoError(w.T, err)
 	w.T.Cleanup(func() { _ = client.Delete(context.Background(), name, metav1.DeleteOptions{}) }) // the test may have done so
 }

@@ -63,7 +63,13 @@ func (w *World) LoseColours(count int) {
 	w.T.Helper()
 	w.AwaitSpec(w.Widgets, "v1", "o-0", fmt.Sprint("size: ", 1<<60))
 	w.InParallel(count, func(i int) error {
-		_, err := w.Objects(w.Widgets, "v1").Patch(w.Ctx, fmt.Sprint("o-", i), types.MergePatchType, []byte(`{"metadata": {"labels": {"written": "since"}}}`), metav1.PatchOptions{})
+		_, err := w.Objects(w.Widgets, "v1").Patch(
+			w.Ctx,
+			fmt.Sprint("o-", i),
+			types.MergePatchType,
+			[]byte(`{"metadata": {"labels": {"written": "since"}}}`),
+			metav1.PatchOptions{},
+		)
 		return err
 	})
 }

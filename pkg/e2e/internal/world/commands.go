@@ -104,11 +104,15 @@ const AnyCode = -1
 func (w *World) RequireNothingTaken(before *fixture.CRD) {
 	w.T.Helper()
 	after := w.CRD(before.Name)
-	assert.Empty(w.T, slices.DeleteFunc(compat.Options{KeepsTypes: true}.Compare(&before.Spec, &after.Spec).Findings, func(f compat.Finding) bool {
-		was, is, _ := strings.Cut(f.Detail, " -> ")
-		isEither := f.Kind == compat.RuleAdded && strings.Contains(fixture.YAML(after), ") || (")   // the old rule or the new
-		return isEither || f.Kind == compat.PatternChanged && strings.HasPrefix(is, "(?:"+was+")|") // either pattern passes
-	}), before.Name)
+	assert.Empty(
+		w.T,
+		slices.DeleteFunc(compat.Options{KeepsTypes: true}.Compare(&before.Spec, &after.Spec).Findings, func(f compat.Finding) bool {
+			was, is, _ := strings.Cut(f.Detail, " -> ")
+			isEither := f.Kind == compat.RuleAdded && strings.Contains(fixture.YAML(after), ") || (")   // the old rule or the new
+			return isEither || f.Kind == compat.PatternChanged && strings.HasPrefix(is, "(?:"+was+")|") // either pattern passes
+		}),
+		before.Name,
+	)
 	for key, value := range before.Annotations {
 		if strings.HasSuffix(key, "version") {
 			assert.Equal(w.T, value, after.Annotations[key], "%s of %s", key, before.Name)

@@ -78,7 +78,12 @@ func (w *World) RequireSpec(version, name, spec string) {
 }
 
 func (w *World) ServerSideApply(ctx context.Context, manager, version, name, spec string) error {
-	_, err := w.Objects(w.Widgets, version).Apply(ctx, name, fixture.Object(w.Widgets, version, name, spec), metav1.ApplyOptions{FieldManager: manager, Force: true})
+	_, err := w.Objects(w.Widgets, version).Apply(
+		ctx,
+		name,
+		fixture.Object(w.Widgets, version, name, spec),
+		metav1.ApplyOptions{FieldManager: manager, Force: true},
+	)
 	return err
 }
 

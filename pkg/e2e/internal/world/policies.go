@@ -126,7 +126,9 @@ func (w *World) AwaitSchemaProtection(policy, crd string, state v1alpha1.SchemaP
 func (w *World) AwaitEvent(policy, reason string) (event corev1.Event) {
 	w.T.Helper()
 	w.Eventually(func(c *assert.CollectT) {
-		list, err := w.Kube.CoreV1().Events("").List(w.Ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + policy + ",reason=" + reason})
+		list, err := w.Kube.CoreV1().Events(
+			"",
+		).List(w.Ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + policy + ",reason=" + reason})
 		require.NoError(c, err)
 		require.NotEmpty(c, list.Items)
 		event = list.Items[0]

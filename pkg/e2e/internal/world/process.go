@@ -67,7 +67,12 @@ func (w *World) Manager(args ...string) *testcluster.Process {
 // DefaultManager runs a manager with the built-in policy. It removes at once, unless a test gives --remove-after.
 func (w *World) DefaultManager(args ...string) *testcluster.Process {
 	w.T.Helper()
-	args = append([]string{"run", "--listen=127.0.0.1:0", "--namespace", w.Name, "--bundle-dir", w.Bundles, "--revision", defaultRevision, "--remove-after=0s"}, args...)
+	args = append(
+		[]string{
+			"run", "--listen=127.0.0.1:0", "--namespace", w.Name, "--bundle-dir", w.Bundles, "--revision", defaultRevision,
+			"--remove-after=0s",
+		},
+		args...)
 	process := w.Start(w.UserKubeconfig, w.Program, args...)
 	promise.addManager(process, args)
 	return process

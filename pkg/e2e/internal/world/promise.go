@@ -126,9 +126,11 @@ func isNewResult(last, next v1alpha1.CRDPolicyStatus) bool {
 }
 
 func isSettled(policy *v1alpha1.CRDPolicy) bool {
-	return policy.Status.ObservedGeneration == policy.Generation && !slices.ContainsFunc(policy.Status.CRDs, func(entry v1alpha1.CRDStatus) bool {
-		return !entry.Degraded && (entry.State == v1alpha1.StatePending || entry.State == v1alpha1.StateMigrating || entry.Reason == v1alpha1.ReasonInspecting)
-	})
+	return policy.Status.ObservedGeneration == policy.Generation &&
+		!slices.ContainsFunc(policy.Status.CRDs, func(entry v1alpha1.CRDStatus) bool {
+			return !entry.Degraded &&
+				(entry.State == v1alpha1.StatePending || entry.State == v1alpha1.StateMigrating || entry.Reason == v1alpha1.ReasonInspecting)
+		})
 }
 
 func (p *promiseCheck) judge(ctx context.Context, c *testcluster.Cluster, policy *v1alpha1.CRDPolicy, revision string) {
@@ -144,7 +146,8 @@ func (p *promiseCheck) judge(ctx context.Context, c *testcluster.Cluster, policy
 	p.judged++
 	if shut != nil {
 		p.shut[describeState(status)] = status
-		if meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady) && !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionDegraded) {
+		if meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady) &&
+			!meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionDegraded) {
 			err = fmt.Errorf("it is Ready and not Degraded, but the gate of revision %q says: %w", revision, shut)
 		}
 	}

@@ -16,7 +16,8 @@ import (
 )
 
 func IsCRDWrite(request *http.Request) bool {
-	return request.Method != http.MethodGet && strings.Contains(request.URL.Path, "/customresourcedefinitions") && !request.URL.Query().Has("dryRun")
+	return request.Method != http.MethodGet && strings.Contains(request.URL.Path, "/customresourcedefinitions") &&
+		!request.URL.Query().Has("dryRun")
 }
 
 // BeforeCRDWrite runs this world's commands through a proxy that calls hook ahead of each write to a CRD's spec.

@@ -64,7 +64,10 @@ func (d *Depot) Fail(answer http.HandlerFunc) { d.Fault.Store(&answer) }
 // Secret lets the manager in.
 func (d *Depot) Secret(name string) {
 	_, err := d.Kube.CoreV1().Secrets(d.Name).Create(d.Ctx, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: map[string]string{".dockerconfigjson": d.logins, "ca.crt": string(CertificateOf(d.Server))},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name,
+		},
+		StringData: map[string]string{".dockerconfigjson": d.logins, "ca.crt": string(CertificateOf(d.Server))},
 	}, metav1.CreateOptions{})
 	require.NoError(d.T, err)
 }
@@ -94,11 +97,15 @@ func (d *Depot) CLI(code int, args ...string) Outcome {
 func (d *Depot) PushArtifact(reference, title, content string) {
 	repository, err := remote.NewRepository(d.Host + "/" + reference)
 	require.NoError(d.T, err)
-	repository.Client = &auth.Client{Client: d.Client(), Credential: auth.StaticCredential(d.Host, auth.Credential{Username: DepotUser, Password: DepotPassword})}
+	repository.Client = &auth.Client{
+		Client:     d.Client(),
+		Credential: auth.StaticCredential(d.Host, auth.Credential{Username: DepotUser, Password: DepotPassword}),
+	}
 	layer, err := oras.PushBytes(d.Ctx, repository, "application/yaml", []byte(content))
 	require.NoError(d.T, err)
 	layer.Annotations = map[string]string{ocispec.AnnotationTitle: title}
-	manifest, err := oras.PackManifest(d.Ctx, repository, oras.PackManifestVersion1_1, "application/vnd.example.crds", oras.PackManifestOptions{Layers: []ocispec.Descriptor{layer}})
+	manifest, err := oras.PackManifest(d.Ctx, repository, oras.PackManifestVersion1_1, "application/vnd.example.crds",
+		oras.PackManifestOptions{Layers: []ocispec.Descriptor{layer}})
 	require.NoError(d.T, err)
 	require.NoError(d.T, repository.Tag(d.Ctx, manifest, repository.Reference.Reference))
 }

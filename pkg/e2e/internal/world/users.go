@@ -50,7 +50,8 @@ func (w *World) Grant(user, rules string) {
 	require.NoError(w.T, err)
 	first := role.Rules[0]
 	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		User: user, ResourceAttributes: &authorizationv1.ResourceAttributes{Group: first.APIGroups[0], Resource: first.Resources[0], Verb: first.Verbs[0]},
+		User:               user,
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Group: first.APIGroups[0], Resource: first.Resources[0], Verb: first.Verbs[0]},
 	}}
 	w.Eventually(func(c *assert.CollectT) {
 		answer, err := w.Kube.AuthorizationV1().SubjectAccessReviews().Create(w.Ctx, review, metav1.CreateOptions{})

@@ -113,7 +113,10 @@ func (w *World) WithFastBinary() *World {
 
 func New(t *testing.T, cluster *testcluster.Cluster) *World {
 	t.Helper()
-	w := &World{Cluster: cluster, T: t, Ctx: t.Context(), Name: fmt.Sprintf("w%03d", worlds.Add(1)), Bundles: t.TempDir(), WorkDir: t.TempDir()}
+	w := &World{
+		Cluster: cluster, T: t, Ctx: t.Context(), Name: fmt.Sprintf("w%03d", worlds.Add(1)), Bundles: t.TempDir(),
+		WorkDir: t.TempDir(),
+	}
 	w.Widgets, w.Program, w.serverLag = w.CRDName("widgets"), Binary, shortServerLag
 	promise.addWorld(w)
 	var err error

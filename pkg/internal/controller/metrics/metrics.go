@@ -24,7 +24,8 @@ const (
 )
 
 var (
-	conditionDesc  = prometheus.NewDesc(prefix+"policy_condition", "1 if the policy's condition is true, else 0.", []string{"policy", "condition"}, nil)
+	conditionDesc = prometheus.NewDesc(prefix+"policy_condition", "1 if the policy's condition is true, else 0.",
+		[]string{"policy", "condition"}, nil)
 	stateDesc      = perCRD("crd_state", "1 for the CRD's present state and reason.", "state", "reason")
 	readyDesc      = perCRD("crd_ready", "1 if the CRD is usable, else 0.", "optional")
 	behindDesc     = perCRD("crd_behind", "1 if the CRD is behind its source, else 0.")
@@ -72,8 +73,15 @@ func New(version string) *Metrics {
 		registry:    registry,
 		statuses:    map[string]v1alpha1.CRDPolicyStatus{},
 	}
-	auto.NewGauge(prometheus.GaugeOpts{Name: prefix + "build_info", Help: "1, with the version as a label.", ConstLabels: prometheus.Labels{"version": version}}).Set(1)
-	registry.MustRegister(prometheus.CollectorFunc(m.collectStatuses), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	auto.NewGauge(
+		prometheus.GaugeOpts{
+			Name: prefix + "build_info", Help: "1, with the version as a label.", ConstLabels: prometheus.Labels{"version": version},
+		},
+	).Set(
+		1,
+	)
+	registry.MustRegister(prometheus.CollectorFunc(m.collectStatuses), collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	lasso.MustRegisterWithWorkqueue(registry)
 	return m
 }
@@ -104,7 +112,8 @@ func (m *Metrics) CountPrevention(policy, crd, writer string) {
 // SetUnpublished shows as not Ready a policy that this manager brings, or is named by, and whose
 // status it cannot write. The gates of its revision are shut, whatever the stored status says.
 func (m *Metrics) SetUnpublished(policy string) {
-	m.SetStatus(policy, v1alpha1.CRDPolicyStatus{Conditions: []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}}})
+	m.SetStatus(policy,
+		v1alpha1.CRDPolicyStatus{Conditions: []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}}})
 }
 
 // StopLeading drops the series of all policies.
@@ -119,7 +128,9 @@ func (m *Metrics) StopLeading() {
 }
 
 func (m *Metrics) vectors() []*prometheus.MetricVec {
-	return []*prometheus.MetricVec{m.Writes.MetricVec, m.Repairs.MetricVec, m.Recreations.MetricVec, m.ObjectsDone.MetricVec, m.ObjectsToDo.MetricVec}
+	return []*prometheus.MetricVec{
+		m.Writes.MetricVec, m.Repairs.MetricVec, m.Recreations.MetricVec, m.ObjectsDone.MetricVec, m.ObjectsToDo.MetricVec,
+	}
 }
 
 // Forget drops the series of one CRD of a policy or, if crd is empty, of the whole policy.

@@ -34,7 +34,8 @@ func TestWithoutValue(t *testing.T) {
 
 func TestWebhookThatListsFieldsIsNamed(t *testing.T) {
 	const prefix = `admission webhook "check.example.com" denied the request: `
-	err := apierrors.NewInvalid(schema.GroupKind{Kind: "Widget"}, "a", field.ErrorList{field.Invalid(field.NewPath("spec", "password"), "hunter2", "too short")})
+	err := apierrors.NewInvalid(schema.GroupKind{Kind: "Widget"}, "a",
+		field.ErrorList{field.Invalid(field.NewPath("spec", "password"), "hunter2", "too short")})
 	assert.Equal(t, Refusal{Invalid, "spec.password: Invalid value: too short"}, OfObject(err))
 	err.ErrStatus.Message = prefix + err.ErrStatus.Message
 	assert.Equal(t, Refusal{AdmissionDenied, prefix + "spec.password: Invalid value: too short"}, OfObject(err))

@@ -81,7 +81,10 @@ var signs = []struct {
 	{regexp.MustCompile(`cannot set (an ownerRef|blockOwnerDeletion)[^:]*`), OwnerReference},
 	{regexp.MustCompile(`(?s)User ".*" cannot .*`), Forbidden},
 	{regexp.MustCompile(`^namespaces "[^"]*" not found`), NamespaceGone},
-	{regexp.MustCompile(`etcdserver: request is too large|(trying to send|received) message larger than max.*|Request entity too large.*`), TooLarge},
+	{
+		regexp.MustCompile(`etcdserver: request is too large|(trying to send|received) message larger than max.*|Request entity too large.*`),
+		TooLarge,
+	},
 	{regexp.MustCompile(`metadata\.annotations: Too long[^,\]]*`), AnnotationsTooLarge},
 }
 

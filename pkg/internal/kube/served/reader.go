@@ -66,7 +66,8 @@ func NewReader(config *rest.Config) (*Reader, error) {
 		return nil, err
 	}
 	untimed := *timed
-	untimed.Timeout, untimed.GroupVersion, untimed.ContentType, untimed.AcceptContentTypes = 0, &v1alpha1.SchemeGroupVersion, runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	untimed.Timeout, untimed.GroupVersion, untimed.ContentType, untimed.AcceptContentTypes = 0, &v1alpha1.SchemeGroupVersion,
+		runtime.ContentTypeJSON, runtime.ContentTypeJSON
 	if r.PolicyWatchREST, err = rest.RESTClientFor(&untimed); err != nil {
 		return nil, err
 	}

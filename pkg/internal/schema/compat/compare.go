@@ -84,7 +84,8 @@ func (o Options) compare(live, desired *Spec) Comparison {
 	case HasWebhook(live) && !Equal(live.Conversion, desired.Conversion):
 		c.add("changes how the conversion webhook is reached")
 	}
-	expanded.PreserveUnknownFields = desired.PreserveUnknownFields || live.PreserveUnknownFields && c.holds(UnknownFieldsPruned, fieldpath.Root.String())
+	expanded.PreserveUnknownFields = desired.PreserveUnknownFields ||
+		live.PreserveUnknownFields && c.holds(UnknownFieldsPruned, fieldpath.Root.String())
 	return c.result(&expanded)
 }
 
@@ -227,13 +228,16 @@ func (c *comparer) version(liveSpec, desiredSpec *Spec, name string) Version {
 	}
 	out.Subresources = c.subresources(name, live.Subresources, desired.Subresources)
 	if IgnoresStatus(desiredSpec, liveSpec, name) {
-		c.notes = append(c.notes, "status written through the main resource will be ignored in "+name+", so clients must use the new status subresource")
+		c.notes = append(c.notes,
+			"status written through the main resource will be ignored in "+name+", so clients must use the new status subresource")
 	}
 	out.SelectableFields = c.selectableFields(name, live.SelectableFields, desired.SelectableFields, &schema)
 	return out
 }
 
-func (c *comparer) subresources(version string, liveRef, desiredRef *apiextv1.CustomResourceSubresources) *apiextv1.CustomResourceSubresources {
+func (c *comparer) subresources(
+	version string, liveRef, desiredRef *apiextv1.CustomResourceSubresources,
+) *apiextv1.CustomResourceSubresources {
 	var none apiextv1.CustomResourceSubresources
 	live, out := ptr.Deref(liveRef, none), ptr.Deref(desiredRef, none)
 	switch {

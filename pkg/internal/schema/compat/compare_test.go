@@ -30,7 +30,8 @@ func ids(findings []compat.Finding) (ids []string) {
 }
 
 func either(old, next string) string {
-	return ", allOf: [{anyOf: [{" + old + "}, {" + next + "}, {enum: ['(crd-manager allows what either release does, until the update is through)']}]}]"
+	return ", allOf: [{anyOf: [{" + old + "}, {" + next +
+		"}, {enum: ['(crd-manager allows what either release does, until the update is through)']}]}]"
 }
 
 func TestSchemaKeywords(t *testing.T) {
@@ -49,9 +50,12 @@ func TestSchemaKeywords(t *testing.T) {
 		{"reworded", text + ", description: a", text + ", description: b, title: t, example: e", "", goal},
 		{"field added", withA, withAB, "", goal},
 		{"field removed", withAB, withA, "FieldRemoved:spec.f.b", live},
-		{"field removed in a list", "type: array, items: {" + withAB + "}", "type: array, items: {" + withA + "}", "FieldRemoved:spec.f[].b", live},
-		{"field removed in a map", "type: object, additionalProperties: {" + withAB + "}", "type: object, additionalProperties: {" + withA + "}", "FieldRemoved:spec.f{}.b", live},
-		{"renamed by case", withA, "type: object, properties: {A: {type: string}}", "FieldRemoved:spec.f.a", "type: object, properties: {a: {type: string}, A: {type: string}}"},
+		{"field removed in a list", "type: array, items: {" + withAB + "}", "type: array, items: {" + withA + "}", "FieldRemoved:spec.f[].b",
+			live},
+		{"field removed in a map", "type: object, additionalProperties: {" + withAB + "}",
+			"type: object, additionalProperties: {" + withA + "}", "FieldRemoved:spec.f{}.b", live},
+		{"renamed by case", withA, "type: object, properties: {A: {type: string}}", "FieldRemoved:spec.f.a",
+			"type: object, properties: {a: {type: string}, A: {type: string}}"},
 		{"dotted name", "type: object, properties: {a.b: {type: string}}", "type: object", `FieldRemoved:spec.f."a.b"`, live},
 		{"map values removed", "type: object, additionalProperties: {" + text + "}", "type: object", "FieldRemoved:spec.f{}", live},
 		{"map values added", "type: object", "type: object, additionalProperties: {" + text + "}", "", goal},
@@ -78,7 +82,8 @@ func TestSchemaKeywords(t *testing.T) {
 			whole + ", minimum: 1, maximum: 6" + either("minimum: 1, maximum: 5", "minimum: 2, maximum: 6")},
 		{"zero minimum length", text, text + ", minLength: 0", "", goal},
 		{"minimum items", list, list + ", minItems: 1", "BoundTightened:spec.f", live},
-		{"multiple changed", whole + ", multipleOf: 2", whole + ", multipleOf: 3", "BoundTightened:spec.f", whole + either("multipleOf: 2", "multipleOf: 3")},
+		{"multiple changed", whole + ", multipleOf: 2", whole + ", multipleOf: 3", "BoundTightened:spec.f",
+			whole + either("multipleOf: 2", "multipleOf: 3")},
 		{"pattern added", text, text + ", pattern: a", "PatternChanged:spec.f", live},
 		{"pattern changed", text + ", pattern: ^a", text + ", pattern: ^b", "PatternChanged:spec.f", text + ", pattern: '(?:^a)|(?:^b)'"},
 		{"format added", text, text + ", format: date", "FormatChanged:spec.f", live},
@@ -88,7 +93,8 @@ func TestSchemaKeywords(t *testing.T) {
 		{"nullable added", text, text + ", nullable: true", "", goal},
 		{"default added", text, text + ", default: a", "DefaultChanged:spec.f", live},
 		{"default dropped", text + ", default: a", text, "DefaultChanged:spec.f", live},
-		{"new default under maxProperties", withA + ", maxProperties: 1", "type: object, maxProperties: 1, properties: {a: {type: string}, b: {type: string, default: x}}",
+		{"new default under maxProperties", withA + ", maxProperties: 1",
+			"type: object, maxProperties: 1, properties: {a: {type: string}, b: {type: string, default: x}}",
 			"DefaultChanged:spec.f.b", withAB + ", maxProperties: 1"},
 		{"atomic spelled out", list, list + ", x-kubernetes-list-type: atomic", "", goal},
 		{"list becomes a set", list, list + ", x-kubernetes-list-type: set", "ListTypeChanged:spec.f", live},
@@ -98,7 +104,8 @@ func TestSchemaKeywords(t *testing.T) {
 		{"unknown fields kept", "type: object", free, "", goal},
 		{"rule added", text, text + ruled, "RuleAdded:spec.f", live},
 		{"rule changed", text + ruled, text + ", x-kubernetes-validations: [{rule: 'size(self) > 1', message: short}]", "RuleAdded:spec.f",
-			text + `, x-kubernetes-validations: [{rule: "(\nself == self\n) || (\nsize(self) > 1\n)", message: "failed rule: self == self; or else: short"}]`},
+			text + `, x-kubernetes-validations: [{rule: "(\nself == self\n) || (\nsize(self) > 1\n)", message: "failed rule: self == ` +
+				`self; or else: short"}]`},
 		{"rule replaced by a bound", text + ruled, text + ", maxLength: 3", "BoundTightened:spec.f", live},
 		{"bound replaced by a rule", text + ", maxLength: 3", text + ruled, "RuleAdded:spec.f", live},
 		{"rule dropped", text + ruled, text, "", goal},
@@ -111,7 +118,8 @@ func TestSchemaKeywords(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			comparison := compat.Compare(withField(test.live), withField(test.goal))
-			assert.Equal(t, slices.DeleteFunc([]string{test.finding}, func(id string) bool { return id == "" }), append([]string{}, ids(comparison.Findings)...))
+			assert.Equal(t, slices.DeleteFunc([]string{test.finding}, func(id string) bool { return id == "" }),
+				append([]string{}, ids(comparison.Findings)...))
 			want := map[string]string{test.expanded: test.expanded}
 			want[live], want[goal] = test.live, test.goal
 			assert.Equal(t, fixture.YAML(withField(want[test.expanded])), fixture.YAML(comparison.Expanded))
@@ -178,8 +186,11 @@ func TestGoalKeepsAnInjectedCABundle(t *testing.T) {
 		live, source string
 		fromSource   bool
 		want         string
-	}{{"live", "", false, "live"}, {"live", "", true, "live"}, {"live", "new", false, "live"}, {"live", "new", true, "new"}, {"", "new", false, "new"}} {
-		assert.Equal(t, test.want, string(compat.CABundle(compat.DesiredSpec(with(test.live), with(test.source), compat.Conversion{CAFromSource: test.fromSource}))), "%+v", test)
+	}{{"live", "", false, "live"}, {"live", "", true, "live"}, {"live", "new", false, "live"}, {"live", "new", true, "new"},
+		{"", "new", false, "new"}} {
+		assert.Equal(t, test.want,
+			string(compat.CABundle(compat.DesiredSpec(with(test.live), with(test.source), compat.Conversion{CAFromSource: test.fromSource}))),
+			"%+v", test)
 	}
 	assert.Equal(t, "live", string(compat.CABundle(compat.DesiredSpec(with("live"), &compat.Spec{}, compat.Conversion{CAFromSource: true}))))
 }
@@ -204,9 +215,12 @@ func TestAccepted(t *testing.T) {
 }
 
 func TestFieldGaps(t *testing.T) {
-	live := fixture.Stored(fixture.New(widgets, fixture.Version("v2", "a: {type: string}, b: {type: string}"), fixture.Version("v1", "a: {type: string}")))
+	live := fixture.Stored(
+		fixture.New(widgets, fixture.Version("v2", "a: {type: string}, b: {type: string}"), fixture.Version("v1", "a: {type: string}")),
+	)
 	fields := []fieldpath.Path{"spec.a", "spec.b", "spec.c"}
-	assert.Equal(t, []compat.Gap{{Version: "v1", Field: "spec.b"}, {Field: "spec.c"}}, compat.FieldGaps(live, nil, fields), "storage would prune b")
+	assert.Equal(t, []compat.Gap{{Version: "v1", Field: "spec.b"}, {Field: "spec.c"}}, compat.FieldGaps(live, nil, fields),
+		"storage would prune b")
 	live.Conversion.Strategy = apiextv1.WebhookConverter
 	assert.Equal(t, []compat.Gap{{Version: "v2", Field: "spec.c"}}, compat.FieldGaps(live, []string{"v2"}, fields))
 }

@@ -146,7 +146,8 @@ func (c *comparer) bounds(at site, live, desired, out *Schema) {
 	out.Minimum, out.ExclusiveMinimum = looser(c, at, "minimum",
 		bound[float64]{live.Minimum, live.ExclusiveMinimum, -1}, bound[float64]{desired.Minimum, desired.ExclusiveMinimum, -1})
 
-	if desired.MultipleOf != nil && !ptr.Equal(live.MultipleOf, desired.MultipleOf) && c.findAt(at, BoundTightened, fmt.Sprint("multipleOf ", *desired.MultipleOf)) {
+	if desired.MultipleOf != nil && !ptr.Equal(live.MultipleOf, desired.MultipleOf) &&
+		c.findAt(at, BoundTightened, fmt.Sprint("multipleOf ", *desired.MultipleOf)) {
 		out.MultipleOf = nil
 	}
 	c.relaxed(at, live.MultipleOf != nil && out.MultipleOf == nil)
@@ -221,7 +222,11 @@ func (c *comparer) topology(at site, live, desired, out *Schema) {
 	if before, after := listType(live), listType(desired); before != after && c.findAt(at, ListTypeChanged, changed(before, after)) {
 		out.XListType, out.XListMapKeys = live.XListType, live.XListMapKeys
 	}
-	if before, after := ptr.Deref(live.XMapType, "granular"), ptr.Deref(desired.XMapType, "granular"); before != after && c.findAt(at, MapTypeChanged, changed(before, after)) {
+	if before, after := ptr.Deref(live.XMapType, "granular"), ptr.Deref(
+		desired.XMapType,
+		"granular",
+	); before != after &&
+		c.findAt(at, MapTypeChanged, changed(before, after)) {
 		out.XMapType = live.XMapType
 	}
 }

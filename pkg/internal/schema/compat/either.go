@@ -12,7 +12,9 @@ import (
 // "0 to 10" and "20 to 30" lies 15. So such a node also gets an anyOf, with each release's keywords.
 
 // eitherSign is the last alternative of such an anyOf. It is found by that, so it must never change.
-var eitherSign = Schema{Enum: []apiextv1.JSON{{Raw: []byte(`"(crd-manager allows what either release does, until the update is through)"`)}}}
+var eitherSign = Schema{
+	Enum: []apiextv1.JSON{{Raw: []byte(`"(crd-manager allows what either release does, until the update is through)"`)}},
+}
 
 // maxAlternatives drops the oldest release's, where many were held one after the other.
 const maxAlternatives = 8

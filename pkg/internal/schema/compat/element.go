@@ -153,7 +153,8 @@ func WithFields(spec *Spec, version string, donor *Schema, wanted func(...Elemen
 				return
 			}
 			for name, property := range given.Properties {
-				if _, has := node.Properties[name]; has || path == fieldpath.Root && fieldpath.IsMeta(name) || !wanted(fieldElement(version, path.Field(name))) {
+				if _, has := node.Properties[name]; has || path == fieldpath.Root && fieldpath.IsMeta(name) ||
+					!wanted(fieldElement(version, path.Field(name))) {
 					continue
 				}
 				if node.Properties == nil {

@@ -26,7 +26,8 @@ func TestWhatEachDigestNotices(t *testing.T) {
 	} {
 		assert.Equal(t, test.elements, !compat.ElementsOf(test.after).Has(elements...), "elements: %s", test.name)
 		assert.Equal(t, test.types, compat.TypesOf(elements, before) != compat.TypesOf(elements, test.after), "types: %s", test.name)
-		assert.Equal(t, test.validated, compat.ValidationOf(elements, before) != compat.ValidationOf(elements, test.after), "validation: %s", test.name)
+		assert.Equal(t, test.validated, compat.ValidationOf(elements, before) != compat.ValidationOf(elements, test.after),
+			"validation: %s", test.name)
 	}
 }
 
@@ -35,7 +36,8 @@ func TestGraft(t *testing.T) {
 	wanted := compat.ElementsOf(v1(fieldA + fieldB + "f: {type: object, properties: {" + fieldA + "}}")).Has
 	for _, test := range []struct{ name, live, donor, want string }{
 		{"only what is wanted", fieldA, fieldB + "c: {type: string}", fieldA + fieldB},
-		{"into an empty object", "f: {type: object}", "f: {type: object, properties: {" + fieldA + "}}", "f: {type: object, properties: {" + fieldA + "}}"},
+		{"into an empty object", "f: {type: object}", "f: {type: object, properties: {" + fieldA + "}}",
+			"f: {type: object, properties: {" + fieldA + "}}"},
 		{"a field keeps its type", fieldA, "a: {type: integer}", fieldA},
 		{"a free-form field stays so", free, "f: {type: object, properties: {" + fieldA + "}}", free},
 	} {

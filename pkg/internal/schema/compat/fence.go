@@ -28,7 +28,8 @@ func holdsFence(node *Schema) bool {
 			return true
 		}
 	}
-	return isClosed(node) || holdsFence(fieldpath.Child(node, fieldpath.Step{Kind: fieldpath.Items})) || holdsFence(fieldpath.Child(node, fieldpath.Step{Kind: fieldpath.Values}))
+	return isClosed(node) || holdsFence(fieldpath.Child(node, fieldpath.Step{Kind: fieldpath.Items})) ||
+		holdsFence(fieldpath.Child(node, fieldpath.Step{Kind: fieldpath.Values}))
 }
 
 // Fenced returns the paths that a fence closes in any version, sorted.

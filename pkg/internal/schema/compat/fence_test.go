@@ -30,7 +30,8 @@ func TestAFenceIsFoundAtAnyDepth(t *testing.T) {
 		"spec.a{}":   "{type: object, additionalProperties: " + fence + "}",
 		"spec.a[].b": "{type: array, items: {type: object, properties: {b: " + fence + "}}}",
 	} {
-		crd := fixture.New("widgets.example.com", fixture.Version("v1", "z: {type: string}"), fixture.Version("v2", "z: {type: string}, a: "+schema))
+		crd := fixture.New("widgets.example.com", fixture.Version("v1", "z: {type: string}"),
+			fixture.Version("v2", "z: {type: string}, a: "+schema))
 		assert.Equal(t, []fieldpath.Path{path}, compat.Fenced(&crd.Spec))
 	}
 }

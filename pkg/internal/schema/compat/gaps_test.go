@@ -32,7 +32,9 @@ func addStatus(spec *compat.Spec) {
 func TestGaps(t *testing.T) {
 	scale := func(path string) *compat.Spec {
 		return edited(v1(fieldA), func(s *compat.Spec) {
-			s.Versions[0].Subresources = &apiextv1.CustomResourceSubresources{Scale: &apiextv1.CustomResourceSubresourceScale{SpecReplicasPath: path}}
+			s.Versions[0].Subresources = &apiextv1.CustomResourceSubresources{
+				Scale: &apiextv1.CustomResourceSubresourceScale{SpecReplicasPath: path},
+			}
 		})
 	}
 	writesStatus := specOf(fixture.VersionOf("v1", fixture.Schema("{type: object, properties: {status: {type: object}}}")))
@@ -55,16 +57,21 @@ func TestGaps(t *testing.T) {
 		{name: "a webhook converts", live: converted, want: two},
 		{"field", v1(fieldA), v1(fieldB), "FieldMissing:spec.b", "field spec.b in v1", false, nil},
 		{"version", v1(fieldA), two, "VersionMissing:v2", "version v2", false, nil},
-		{"version not served", edited(two, func(s *compat.Spec) { s.Versions[0].Served = false }), two, "VersionMissing:v1", "version v1", false, nil},
+		{"version not served", edited(two, func(s *compat.Spec) { s.Versions[0].Served = false }), two, "VersionMissing:v1", "version v1",
+			false, nil},
 		{"field that storage prunes", storesV1, two, "FieldMissing:spec.b", "field spec.b in v1", false, []string{"StorageChanged:v2"}},
-		{"field that a newer storage version prunes", newerLacksB, v1(fieldA + fieldB), "FieldMissing:spec.b", "field spec.b in v2", false, []string{"StorageChanged:v1"}},
+		{"field that a newer storage version prunes", newerLacksB, v1(fieldA + fieldB), "FieldMissing:spec.b", "field spec.b in v2", false,
+			[]string{"StorageChanged:v1"}},
 		{"field that only a missing webhook would keep", storesV1, converted, "FieldMissing:spec.b", "field spec.b in v1", false, nil},
-		{"scale of another status", scale(".spec.a"), scaleStatus, "SubresourceMissing:scale", "the scale subresource in v1", true, []string{"SubresourceChanged:scale"}},
-		{"type", v1(fieldA + fieldB), v1("a: {type: integer}"), "TypeMismatch:spec.a", "field spec.a as integer in v1 (it is string)", true, []string{"TypeChanged:spec.a"}},
+		{"scale of another status", scale(".spec.a"), scaleStatus, "SubresourceMissing:scale", "the scale subresource in v1", true,
+			[]string{"SubresourceChanged:scale"}},
+		{"type", v1(fieldA + fieldB), v1("a: {type: integer}"), "TypeMismatch:spec.a", "field spec.a as integer in v1 (it is string)", true,
+			[]string{"TypeChanged:spec.a"}},
 		{"status subresource", v1(fieldA), edited(v1(fieldA), addStatus), "SubresourceMissing:status", "the status subresource in v1", true, nil},
 		{"unexpected status subresource", edited(writesStatus, addStatus), writesStatus, "SubresourceUnexpected:status",
 			"a status that is written with its object in v1 (it has the status subresource)", true, []string{"SubresourceRemoved:status"}},
-		{"scale of another field", scale(".spec.a"), scale(".spec.b"), "SubresourceMissing:scale", "the scale subresource in v1", true, []string{"SubresourceChanged:scale"}},
+		{"scale of another field", scale(".spec.a"), scale(".spec.b"), "SubresourceMissing:scale", "the scale subresource in v1", true,
+			[]string{"SubresourceChanged:scale"}},
 		{"scope", edited(v1(fieldA), func(s *compat.Spec) { s.Scope = apiextv1.ClusterScoped }), v1(fieldA),
 			"IdentityMismatch:Namespaced/Widget", "the scope and kind Namespaced/Widget", true, nil},
 	} {

@@ -58,7 +58,8 @@ func differing(node, source *Schema, inFreeFormList bool) Schema {
 func (o Options) Restore(beyond, live *Spec) (restored *Spec, lost []Finding) {
 	lostVersion := !isSubset(VersionNames(beyond), VersionNames(live)) || !isSubset(ServedVersions(beyond), ServedVersions(live))
 	// Where versions differ, a write that nothing converts prunes values.
-	needsWebhook := lostVersion || slices.ContainsFunc(live.Versions, func(v Version) bool { return !Equal(v.Schema, live.Versions[0].Schema) })
+	needsWebhook := lostVersion ||
+		slices.ContainsFunc(live.Versions, func(v Version) bool { return !Equal(v.Schema, live.Versions[0].Schema) })
 	o.KeepsTypes = true
 	isWanted := o.Holds
 	o.Holds = func(f Finding) bool {
@@ -73,12 +74,12 @@ func (o Options) Restore(beyond, live *Spec) (restored *Spec, lost []Finding) {
 
 func isSubset(some, all []string) bool { return len(without(some, all)) == 0 }
 
-// WithoutDescriptions returns a copy of the spec that keeps only the descriptions by which grafts are found.
+// WithoutDescriptions returns a copy of the spec that keeps only the descriptions by which borrowed fields are found.
 func WithoutDescriptions(spec *Spec) *Spec {
 	out := spec.DeepCopy()
 	for _, version := range out.Versions {
 		fieldpath.Edit(RootSchema(out, version.Name), fieldpath.Root, func(_ fieldpath.Path, node *Schema) {
-			if !slices.Contains([]Graft{Kept, Carried}, Graft(node.Description)) {
+			if !slices.Contains([]Borrowed{Kept, Carried}, Borrowed(node.Description)) {
 				node.Description = ""
 			}
 		})

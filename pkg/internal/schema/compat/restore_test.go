@@ -12,7 +12,9 @@ import (
 
 func TestKeptWebhookComesBackWhereVersionsDiffer(t *testing.T) {
 	for field, comesBack := range map[string]bool{"a": false, "b": true} {
-		source := fixture.Stored(fixture.New(widgets, fixture.Version("v1", "a: {type: string}"), fixture.Version("v2", field+": {type: string}")))
+		source := fixture.Stored(
+			fixture.New(widgets, fixture.Version("v1", "a: {type: string}"), fixture.Version("v2", field+": {type: string}")),
+		)
 		kept := source.DeepCopy()
 		kept.Conversion = &apiextv1.CustomResourceConversion{Strategy: apiextv1.WebhookConverter, Webhook: &apiextv1.WebhookConversion{
 			ClientConfig: &apiextv1.WebhookClientConfig{URL: new("https://webhook.invalid")},

@@ -123,7 +123,9 @@ func eitherRules(old apiextv1.ValidationRule, replacements apiextv1.ValidationRu
 		if readsOldSelf(old) && readsOldSelf(next) && isOptional(old) != isOptional(next) {
 			return nil
 		}
-		either := apiextv1.ValidationRule{Rule: operand(old) + " || " + operand(next), Message: messageOf(old), Reason: old.Reason, FieldPath: old.FieldPath}
+		either := apiextv1.ValidationRule{
+			Rule: operand(old) + " || " + operand(next), Message: messageOf(old), Reason: old.Reason, FieldPath: old.FieldPath,
+		}
 		if messageOf(next) != either.Message {
 			either.Message += "; or else: " + messageOf(next)
 		}
@@ -142,7 +144,8 @@ func messageOf(rule apiextv1.ValidationRule) string {
 // HasRules reports whether any version has a CEL rule.
 func HasRules(spec *Spec) (found bool) {
 	for _, version := range spec.Versions {
-		fieldpath.Walk(RootSchema(spec, version.Name), fieldpath.Root, func(_ fieldpath.Path, node *Schema) { found = found || len(node.XValidations) > 0 })
+		fieldpath.Walk(RootSchema(spec, version.Name), fieldpath.Root,
+			func(_ fieldpath.Path, node *Schema) { found = found || len(node.XValidations) > 0 })
 	}
 	return found
 }

@@ -35,7 +35,14 @@ func (f Finding) Severity() Severity {
 	switch f.Kind {
 	case FieldRemoved, FieldTyped, TypeChanged, UnknownFieldsPruned, NullableRemoved, ConversionChanged, ScopeChanged:
 		return Loss
-	case VersionRemoved, VersionUnserved, SubresourceRemoved, SubresourceChanged, SelectableFieldRemoved, NameRemoved, NameChanged, DefaultChanged:
+	case VersionRemoved,
+		VersionUnserved,
+		SubresourceRemoved,
+		SubresourceChanged,
+		SelectableFieldRemoved,
+		NameRemoved,
+		NameChanged,
+		DefaultChanged:
 		return Breaking
 	default:
 		return Tightening

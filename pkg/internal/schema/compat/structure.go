@@ -120,7 +120,8 @@ func (c *comparer) properties(at site, live, desired, out *Schema) {
 			}
 		default:
 			c.add("adds " + child.path.String())
-			if wanted.Default != nil && (at.underEnum || out.MaxProperties != nil) && c.findAt(child, DefaultChanged, changed("", string(wanted.Default.Raw))) {
+			if wanted.Default != nil && (at.underEnum || out.MaxProperties != nil) &&
+				c.findAt(child, DefaultChanged, changed("", string(wanted.Default.Raw))) {
 				wanted.Default = nil
 			}
 			out.Properties[name] = wanted
@@ -162,7 +163,8 @@ func (c *comparer) mapValues(at site, live, desired, out *Schema) {
 	case before == nil && after.Allows && !at.freeForm:
 		c.add("adds " + child.path.String())
 	case before != nil && after != nil && Equal(before, after):
-	case before != nil && !before.Allows, after == nil && fieldpath.Preserves(desired) && len(desired.Properties) == 0 && c.frees(child, before.Schema):
+	case before != nil && !before.Allows,
+		after == nil && fieldpath.Preserves(desired) && len(desired.Properties) == 0 && c.frees(child, before.Schema):
 		c.add("relaxes " + at.path.String())
 	case mapValues(live) != nil || after == nil:
 		if c.findAt(child, FieldRemoved, "", schemaElements(at.version, child.path, before.Schema)...) {

@@ -33,7 +33,8 @@ func TestAnyNameSurvivesAPath(t *testing.T) {
 }
 
 func TestCovers(t *testing.T) {
-	for other, want := range map[fieldpath.Path]bool{"spec.a": true, "spec.a.b": true, "spec.a[]": true, "spec.a{}": true, "spec.ab": false, "spec": false} {
+	for other, want := range map[fieldpath.Path]bool{"spec.a": true, "spec.a.b": true, "spec.a[]": true, "spec.a{}": true, "spec.ab": false,
+		"spec": false} {
 		assert.Equal(t, want, fieldpath.Path("spec.a").Covers(other), other)
 		assert.True(t, fieldpath.Root.Covers(other))
 	}

@@ -39,7 +39,8 @@ func TestMismatches(t *testing.T) {
 		{"map values", mapOf(text), mapOf(whole), "[{f{} string integer}]"},
 		{"a field that a map governs", mapOf(text), object("a: " + whole), "[{f.a string integer}]"},
 		{"only the topmost", listOf(text), mapOf(whole), "[{f array map}]"},
-		{"several, by name", object("b: " + text + ", a: " + whole), object("b: " + whole + ", a: " + text), "[{f.a integer string} {f.b string integer}]"},
+		{"several, by name", object("b: " + text + ", a: " + whole), object("b: " + whole + ", a: " + text),
+			"[{f.a integer string} {f.b string integer}]"},
 	} {
 		found := fieldpath.Mismatches(fixture.Schema(object("f: "+test.have)), fixture.Schema(object("f: "+test.want)))
 		assert.Equal(t, test.mismatches, fmt.Sprint(found), test.name)

@@ -10,7 +10,7 @@ import (
 )
 
 // nameOf returns the finding under which a difference on a write path is reported, and whether a
-// rule accepts it. A difference between versions, or a graft that hides one, is the move's doing.
+// rule accepts it. A difference between versions, or a borrowed field that hides one, is the move's doing.
 func (c Change) nameOf(difference compat.Finding, w writePath) (name compat.Finding, accepted bool) {
 	i := slices.IndexFunc(c.Findings, func(f compat.Finding) bool { return f.ID() == difference.ID() })
 	if i >= 0 {
@@ -20,11 +20,11 @@ func (c Change) nameOf(difference compat.Finding, w writePath) (name compat.Find
 		return difference, c.Accepted.Has(difference)
 	}
 	// Of several versions that go, the one that has the field.
-	holder := slices.IndexFunc(w.moves, func(move compat.Finding) bool {
+	storing := slices.IndexFunc(w.moves, func(move compat.Finding) bool {
 		return move.Kind != compat.VersionRemoved || !difference.Kind.InSchema() ||
 			fieldpath.Keeps(c.liveSchema(move.Subject), difference.Path())
 	})
-	name = w.moves[max(0, holder)]
+	name = w.moves[max(0, storing)]
 	return name, c.Accepted.Has(difference) || c.Accepted.Has(name) ||
 		slices.ContainsFunc(w.moves, func(move compat.Finding) bool {
 			return move.Kind == compat.StorageChanged && name.Kind != compat.VersionRemoved && c.Accepted.Has(move)

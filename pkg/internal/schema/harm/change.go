@@ -37,7 +37,7 @@ type Change struct {
 // that is stored at another.
 func MayHideValues(live *compat.Spec, storedAt []string) bool {
 	storage := compat.StorageVersion(live)
-	return slices.ContainsFunc(Migration(live, storedAt).Holders(), func(name string) bool {
+	return slices.ContainsFunc(Migration(live, storedAt).StoredAt(), func(name string) bool {
 		return name != storage && (compat.HasWebhook(live) || !shows(live, storage, name))
 	})
 }
@@ -67,8 +67,8 @@ func (c Change) IsRetired(version string) bool {
 	return !found.Served && found.DeprecationWarning != nil && *found.DeprecationWarning == RetiredSign
 }
 
-// Holders are the versions at which objects are known to be stored.
-func (c Change) Holders() []string {
+// StoredAt are the versions at which objects are known to be stored.
+func (c Change) StoredAt() []string {
 	return slices.DeleteFunc(compat.VersionNames(c.Live), func(name string) bool {
 		return name != compat.StorageVersion(c.Live) && !slices.Contains(c.StoredVersions, name)
 	})
@@ -85,7 +85,7 @@ func (c Change) NeedsMigration() bool {
 	case c.Rewrite:
 		return true
 	case len(dropped) > 0:
-		return slices.ContainsFunc(dropped, func(version string) bool { return !c.IsRetired(version) || slices.Contains(c.Holders(), version) })
+		return slices.ContainsFunc(dropped, func(version string) bool { return !c.IsRetired(version) || slices.Contains(c.StoredAt(), version) })
 	case c.retiresWebhook():
 		return len(c.Live.Versions) > 1
 	}
@@ -101,7 +101,7 @@ func (c Change) retiresWebhook() bool {
 func (c Change) strandsValues(wanted compat.Version) bool {
 	name, storage := wanted.Name, compat.StorageVersion(c.Desired)
 	live := compat.FindVersion(c.Live, name)
-	if wanted.Storage || live == nil || wanted.Served && !slices.Contains(c.Holders(), name) {
+	if wanted.Storage || live == nil || wanted.Served && !slices.Contains(c.StoredAt(), name) {
 		return false
 	}
 	before := compat.Kept.RemovedFrom(compat.Carried.RemovedFrom(compat.RootSchema(c.Live, name)))
@@ -109,11 +109,11 @@ func (c Change) strandsValues(wanted compat.Version) bool {
 	if compat.HasWebhook(c.Live) {
 		return len(lost) > 0
 	}
-	if slices.Contains(c.Holders(), name) {
+	if slices.Contains(c.StoredAt(), name) {
 		lost = fieldpath.Lacking(compat.RootSchema(c.Desired, name), compat.RootSchema(c.Live, name))
 	}
 	return slices.ContainsFunc(lost, func(path fieldpath.Path) bool { return fieldpath.Keeps(compat.RootSchema(c.Desired, storage), path) }) ||
-		live.Served && !wanted.Served && slices.Contains(c.Holders(), name) && !shows(c.Desired, storage, name)
+		live.Served && !wanted.Served && slices.Contains(c.StoredAt(), name) && !shows(c.Desired, storage, name)
 }
 
 // CanDoWithout reports whether objects can be judged although the webhook cannot convert them to a
@@ -123,7 +123,7 @@ func (c Change) CanDoWithout(version string) bool {
 		return false
 	}
 	wanted := compat.FindVersion(c.Desired, version)
-	return !slices.Contains(c.Holders(), version) && (wanted == nil || !wanted.Served || c.retiresWebhook())
+	return !slices.Contains(c.StoredAt(), version) && (wanted == nil || !wanted.Served || c.retiresWebhook())
 }
 
 // NeedsInspection is false of a change that can harm no object, whatever is stored.
@@ -142,11 +142,11 @@ func (c Change) MayPrune(inMigration bool) bool {
 func (c Change) VersionsToServe() []string {
 	visible := compat.ServedVersions(c.Live)
 	return slices.DeleteFunc(compat.VersionNames(c.Live), func(name string) bool {
-		wanted, isHolder := compat.FindVersion(c.Desired, name), slices.Contains(c.Holders(), name)
+		wanted, hasObjects := compat.FindVersion(c.Desired, name), slices.Contains(c.StoredAt(), name)
 		switch {
 		case !slices.Contains(visible, name) && wanted != nil && wanted.Storage && c.NeedsMigration():
 			return false // objects are rewritten through it
-		case slices.Contains(visible, name) || c.IsRetired(name) || !isHolder && (wanted != nil || compat.HasWebhook(c.Live)):
+		case slices.Contains(visible, name) || c.IsRetired(name) || !hasObjects && (wanted != nil || compat.HasWebhook(c.Live)):
 			return true
 		case wanted != nil && !c.NeedsMigration() && len(compat.CompareSchemas(c.liveSchema(name), compat.RootSchema(c.Desired, name))) == 0:
 			return true // nothing happens to what it holds
@@ -159,7 +159,8 @@ func (c Change) VersionsToServe() []string {
 
 // shows reports whether a read at one version shows every value that a read at another does.
 func shows(spec *compat.Spec, version, other string) bool {
-	return spec.PreserveUnknownFields || !slices.ContainsFunc(compat.CompareSchemas(compat.RootSchema(spec, other), compat.RootSchema(spec, version)), prunes)
+	return spec.PreserveUnknownFields ||
+		!slices.ContainsFunc(compat.CompareSchemas(compat.RootSchema(spec, other), compat.RootSchema(spec, version)), prunes)
 }
 
 // VersionsToRead returns the fewest served versions that together show every value, storage first.

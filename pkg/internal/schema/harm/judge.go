@@ -38,8 +38,8 @@ type Harm struct {
 	InMigration bool
 	// Pinnable means that the value is a default, which a rewrite would store and so keep.
 	Pinnable bool
-	// Misfit means that the value no longer fits its type, and is removed once that is accepted.
-	Misfit bool
+	// WrongType means that the value no longer fits its type, and is removed once that is accepted.
+	WrongType bool
 	// FailsClients means that the object is invalid, or of the wrong type, at the version that it would move to.
 	FailsClients bool
 	// Error is the way in which the object is invalid. It may quote a value.
@@ -61,9 +61,9 @@ type Judge struct {
 	defaults defaults
 	// storage is the schema under which objects will be stored.
 	storage *validate.Schema
-	// shapes are the live schemas, and grafts the paths that we have added to them.
-	shapes map[string]*node
-	grafts map[string][]fieldpath.Path
+	// shapes are the live schemas, and borrowed fields the paths that we have added to them.
+	shapes   map[string]*node
+	borrowed map[string][]fieldpath.Path
 	// probed is what is known of a webhook's way with each path.
 	probed map[convertedPath]probed
 }
@@ -83,7 +83,7 @@ func NewJudge(change Change) (judge *Judge, err error) {
 		}
 		return compiled[schema]
 	}
-	judge = &Judge{change: change, shapes: map[string]*node{}, grafts: graftsOf(change.Live), probed: map[convertedPath]probed{}}
+	judge = &Judge{change: change, shapes: map[string]*node{}, borrowed: borrowedPaths(change.Live), probed: map[convertedPath]probed{}}
 	for _, w := range change.writePaths() {
 		onlyRemoves := !slices.ContainsFunc(w.differences, func(f compat.Finding) bool {
 			return f.Kind != compat.FieldRemoved || fieldpath.Keeps(w.schema, f.Path())
@@ -117,11 +117,12 @@ func (j *Judge) Harms(ctx context.Context, views Views) (harms []Harm) {
 		}
 		earlier := len(harms)
 		j.judge(ctx, object, path, func(harm Harm, fits func(compat.Kind) bool) {
-			harm.View, harm.InMigration, harm.schema = path.view, path.inMigration || harm.Misfit && path.movesObjects, path.schema
+			harm.View, harm.InMigration, harm.schema = path.view, path.inMigration || harm.WrongType && path.movesObjects, path.schema
 			// What an earlier path loses is one loss, however many others would lose it too. To be
-			// invalid under another schema is another harm, and so is a misfit, which we have to remove.
+			// invalid under another schema is another harm, and so is a value of the wrong type, which we have to remove.
 			for i, known := range harms[:earlier] {
-				isSame := (known.Misfit || !harm.Misfit) && (harm.Effect != BecomesInvalid || known.schema == path.schema && known.Path == harm.Path)
+				isSame := (known.WrongType || !harm.WrongType) &&
+					(harm.Effect != BecomesInvalid || known.schema == path.schema && known.Path == harm.Path)
 				if isSame && known.Effect == harm.Effect && known.View == path.view && known.Path.Covers(harm.Path) {
 					harms[i].InMigration = known.InMigration || harm.InMigration
 					return
@@ -142,14 +143,15 @@ type reporter func(harm Harm, fits func(compat.Kind) bool)
 
 func (j *Judge) judge(ctx context.Context, object Object, path compiledPath, report reporter) {
 	// Defaults are left out: one that fills a pruned place would look like the value itself.
-	before, shape := object, j.shapes[j.change.Holders()[0]]
+	before, shape := object, j.shapes[j.change.StoredAt()[0]]
 	if path.pruned != nil {
 		before, shape = path.pruned.Prune(object), path.pruned.Structural
 	}
 	after := path.next.Prune(before)
 	losses(before, after, shape, fieldpath.Root, func(at fieldpath.Path, value any) {
 		if !j.isDefault(path, at, value) {
-			report(Harm{Effect: LosesValue, Path: at, Value: value}, func(kind compat.Kind) bool { return kind.Prunes() || value == nil && kind == compat.NullableRemoved })
+			report(Harm{Effect: LosesValue, Path: at, Value: value},
+				func(kind compat.Kind) bool { return kind.Prunes() || value == nil && kind == compat.NullableRemoved })
 		}
 	})
 	if path.readsDefaults && !path.onlyRemoves {
@@ -174,7 +176,7 @@ func (j *Judge) judge(ctx context.Context, object Object, path compiledPath, rep
 		known, knownByRules := path.valid.Validate(ctx, path.valid.Read(object))
 		reportErrors(BecomesInvalid, newErrors(bySchema, known), newErrors(byRules, knownByRules), written, path, report)
 		if path.view == "" || path.next == j.storage { // across a webhook, a path need not mean the same
-			reportMisfits(written, path, j.storage.Structural, report)
+			reportWrongTypes(written, path, j.storage.Structural, report)
 		}
 	}
 }
@@ -198,10 +200,12 @@ func newErrors(errs, known field.ErrorList) field.ErrorList {
 
 func reportErrors(effect Effect, bySchema, byRules field.ErrorList, object Object, path compiledPath, report reporter) {
 	for _, err := range bySchema {
-		report(Harm{Effect: effect, Error: err, Path: locate(err.Field, object, path.next.Structural, fieldpath.Root)}, func(kind compat.Kind) bool { return explains(kind, err) })
+		report(Harm{Effect: effect, Error: err, Path: locate(err.Field, object, path.next.Structural, fieldpath.Root)},
+			func(kind compat.Kind) bool { return explains(kind, err) })
 	}
 	for _, err := range byRules {
-		report(Harm{Effect: effect, Error: err, Path: locate(err.Field, object, path.next.Structural, fieldpath.Root)}, func(kind compat.Kind) bool { return kind == compat.RuleAdded })
+		report(Harm{Effect: effect, Error: err, Path: locate(err.Field, object, path.next.Structural, fieldpath.Root)},
+			func(kind compat.Kind) bool { return kind == compat.RuleAdded })
 	}
 }
 

@@ -11,35 +11,35 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
 )
 
-// Many webhooks leave an old field in the converted object, for the new schema to prune. Our graft
-// keeps that field, so it looks like a value that the removal of the graft would lose.
+// Many webhooks leave an old field in the converted object, for the new schema to prune. Our borrowed field
+// keeps that field, so it looks like a value that the removal of the borrowed field would lose.
 
-// graftsOf returns the paths of each version's grafts, if a webhook converts between the versions.
-func graftsOf(live *compat.Spec) map[string][]fieldpath.Path {
+// borrowedPaths returns the paths of each version's borrowed fields, if a webhook converts between the versions.
+func borrowedPaths(live *compat.Spec) map[string][]fieldpath.Path {
 	if !compat.HasWebhook(live) {
 		return nil
 	}
-	grafts := map[string][]fieldpath.Path{}
+	borrowed := map[string][]fieldpath.Path{}
 	for _, version := range compat.VersionNames(live) {
 		fieldpath.Walk(compat.RootSchema(live, version), fieldpath.Root, func(path fieldpath.Path, schema *compat.Schema) {
 			if schema.Description == string(compat.Kept) {
-				grafts[version] = append(grafts[version], path)
+				borrowed[version] = append(borrowed[version], path)
 			}
 		})
 	}
-	return grafts
+	return borrowed
 }
 
-// withoutGrafts returns a view as it would read without our grafts.
-func (j *Judge) withoutGrafts(views Views, version string) Object {
+// withoutBorrowed returns a view as it would read without our borrowed fields.
+func (j *Judge) withoutBorrowed(views Views, version string) Object {
 	object := runtime.DeepCopyJSON(views[version])
-	for _, path := range j.grafts[version] {
+	for _, path := range j.borrowed[version] {
 		editAt(object, path.Steps(), remove)
 	}
 	return object
 }
 
-// WithoutLeftovers takes out the harms that only lose what a webhook left behind in a graft: a default
+// WithoutLeftovers takes out the harms that only lose what a webhook left behind in a borrowed field: a default
 // of the old version, or a value that it has also put into a field of the new one.
 func (j *Judge) WithoutLeftovers(harms []Harm, views Views, prober Prober) (remaining []Harm, err error) {
 	found := map[conversion]strays{}
@@ -49,7 +49,7 @@ func (j *Judge) WithoutLeftovers(harms []Harm, views Views, prober Prober) (rema
 		for _, from := range origins {
 			way := conversion{from, harm.View}
 			if found[way] == nil {
-				found[way] = straysOf(views[from], j.withoutGrafts(views, harm.View), j.shapes[from])
+				found[way] = straysOf(views[from], j.withoutBorrowed(views, harm.View), j.shapes[from])
 			}
 			under := maps.Clone(found[way])
 			maps.DeleteFunc(under, func(path fieldpath.Path, _ []stray) bool { return !harm.Path.Covers(path) })
@@ -72,14 +72,14 @@ func (j *Judge) WithoutLeftovers(harms []Harm, views Views, prober Prober) (rema
 	return remaining, nil
 }
 
-// originsOf returns the versions that have the same value in a field of their own, if the harm is the loss of a graft.
+// originsOf returns the versions that have the same value in a field of their own, if the harm is the loss of a borrowed field.
 func (j *Judge) originsOf(harm Harm, views Views) []string {
-	if harm.Effect != LosesValue || !slices.Contains(j.grafts[harm.View], harm.Path) {
+	if harm.Effect != LosesValue || !slices.Contains(j.borrowed[harm.View], harm.Path) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(views)), func(version string) bool {
 		hasValue := false
 		valuesAt(views[version], harm.Path.Steps(), func(value any) { hasValue = hasValue || reflect.DeepEqual(value, harm.Value) })
-		return !hasValue || slices.Contains(j.grafts[version], harm.Path) || fieldpath.Find(j.change.liveSchema(version), harm.Path) == nil
+		return !hasValue || slices.Contains(j.borrowed[version], harm.Path) || fieldpath.Find(j.change.liveSchema(version), harm.Path) == nil
 	})
 }

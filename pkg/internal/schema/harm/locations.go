@@ -24,7 +24,7 @@ func (h Harm) Locations(object Object) (locations [][]string) {
 	walk = func(value any, steps []fieldpath.Step, at []string) {
 		if len(steps) == 0 {
 			// A value of the wrong type is reported as the next schema prunes it.
-			if reflect.DeepEqual(value, h.Value) || h.Misfit && reflect.TypeOf(value) == reflect.TypeOf(h.Value) {
+			if reflect.DeepEqual(value, h.Value) || h.WrongType && reflect.TypeOf(value) == reflect.TypeOf(h.Value) {
 				locations = append(locations, at)
 			}
 			return

@@ -51,7 +51,9 @@ func owns(fields Object, steps []fieldpath.Step) bool {
 	}
 	for key, value := range fields {
 		name, isField := strings.CutPrefix(key, "f:")
-		fits := map[fieldpath.StepKind]bool{fieldpath.Field: isField && name == steps[0].Name, fieldpath.Values: isField, fieldpath.Items: !isField && key != "."}
+		fits := map[fieldpath.StepKind]bool{
+			fieldpath.Field: isField && name == steps[0].Name, fieldpath.Values: isField, fieldpath.Items: !isField && key != ".",
+		}
 		if child, _ := value.(Object); fits[steps[0].Kind] && owns(child, steps[1:]) {
 			return true
 		}

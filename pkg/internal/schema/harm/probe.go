@@ -87,7 +87,7 @@ func (j *Judge) dropped(views Views, way conversion, strays strays, prober Probe
 
 // probePath tries both taking the values out and changing them, since validation or the webhook may undo or refuse either.
 func (j *Judge) probePath(views Views, at convertedPath, strays []stray, prober Prober) (outcome Outcome, err error) {
-	stored, converted, steps := views[at.from], j.withoutGrafts(views, at.to), at.path.Steps()
+	stored, converted, steps := views[at.from], j.withoutBorrowed(views, at.to), at.path.Steps()
 	// A webhook may carry over some items of a list and drop others, so those that it carries stay as they are.
 	var carried []any
 	valuesAt(stored, steps, func(value any) {

@@ -30,8 +30,8 @@ type Tally struct {
 	FailsClients bool
 	// Refusal is why the first object that cannot be rewritten is refused.
 	Refusal *field.Error
-	// Misfits are the paths of the values that no longer fit their type.
-	Misfits []fieldpath.Path
+	// WrongTypes are the paths of the values that no longer fit their type.
+	WrongTypes []fieldpath.Path
 }
 
 // Place is one effect at one path.
@@ -89,8 +89,8 @@ func (r Report) Add(name string, object Object, harms []Harm, detail Detail) {
 		if harm.Effect == CannotBeRewritten && tally.Refusal == nil {
 			tally.Refusal = harm.Error
 		}
-		if harm.Misfit && !slices.Contains(tally.Misfits, harm.Path) {
-			tally.Misfits = append(tally.Misfits, harm.Path)
+		if harm.WrongType && !slices.Contains(tally.WrongTypes, harm.Path) {
+			tally.WrongTypes = append(tally.WrongTypes, harm.Path)
 		}
 		place := tally.place(harm, detail)
 		if _, isCounted := filled[place]; !isCounted {

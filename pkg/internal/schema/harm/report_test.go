@@ -20,9 +20,13 @@ func TestReportCountsEachObjectOnce(t *testing.T) {
 	report.Add("b", nil, []harm.Harm{lost("spec.y", "1"), lost("spec.x", "2"), lost("spec.x", "")}, harm.Brief)
 	report.Add("c", nil, []harm.Harm{lost("spec.x", "")}, harm.Brief)
 	report.Add("unharmed", nil, nil, harm.Brief)
-	assert.Equal(t, harm.Report{finding.ID(): {Finding: finding, Effect: harm.LosesValue, Count: 3, Objects: []string{"a", "b", "c"}, Places: []*harm.Place{
-		{Path: "spec.x", Effect: harm.LosesValue, Count: 2, Empty: 1, Objects: []string{"b", "c"}},
-		{Path: "spec.y", Effect: harm.LosesValue, Count: 1, Objects: []string{"b"}},
-		{Path: "spec.y", Effect: harm.BecomesInvalid, Count: 1, Objects: []string{"a"}},
-	}}}, report)
+	assert.Equal(
+		t,
+		harm.Report{finding.ID(): {Finding: finding, Effect: harm.LosesValue, Count: 3, Objects: []string{"a", "b", "c"}, Places: []*harm.Place{
+			{Path: "spec.x", Effect: harm.LosesValue, Count: 2, Empty: 1, Objects: []string{"b", "c"}},
+			{Path: "spec.y", Effect: harm.LosesValue, Count: 1, Objects: []string{"b"}},
+			{Path: "spec.y", Effect: harm.BecomesInvalid, Count: 1, Objects: []string{"a"}},
+		}}},
+		report,
+	)
 }

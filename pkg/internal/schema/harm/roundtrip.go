@@ -18,8 +18,9 @@ func (c Change) RoundTrips() []string {
 	if !compat.HasWebhook(c.Live) || compat.StorageVersion(c.Live) != storage || !c.NeedsMigration() {
 		return nil
 	}
-	holders := append(c.Holders(), c.DroppedVersions()...)
-	return slices.DeleteFunc(compat.ServedVersions(c.Live), func(name string) bool { return name == storage || !slices.Contains(holders, name) })
+	storedAt := append(c.StoredAt(), c.DroppedVersions()...)
+	return slices.DeleteFunc(compat.ServedVersions(c.Live),
+		func(name string) bool { return name == storage || !slices.Contains(storedAt, name) })
 }
 
 // RoundTripHarms returns the values of one view that did not come back, and that the storage version does not

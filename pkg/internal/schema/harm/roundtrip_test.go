@@ -19,7 +19,10 @@ func TestValueThatAWebhookDropsIsLost(t *testing.T) {
 	live, desired := fixture.Stored(both(fields, size)), fixture.Stored(v2(size))
 	live.Conversion = &apiextv1.CustomResourceConversion{Strategy: apiextv1.WebhookConverter}
 	desired.Conversion = live.Conversion
-	change := harm.Change{Live: live, Desired: desired, StoredVersions: []string{"v1", "v2"}, Findings: []compat.Finding{{Kind: compat.VersionRemoved, Subject: "v1"}}}
+	change := harm.Change{
+		Live: live, Desired: desired, StoredVersions: []string{"v1", "v2"},
+		Findings: []compat.Finding{{Kind: compat.VersionRemoved, Subject: "v1"}},
+	}
 	require.Equal(t, []string{"v1"}, change.RoundTrips())
 	for _, test := range []struct {
 		name, sent, returned string

@@ -62,7 +62,7 @@ func (c Change) storagePaths() (paths []writePath) {
 	from := []string{compat.StorageVersion(c.Live)}
 	going := slices.DeleteFunc(compat.VersionNames(c.Live), func(name string) bool {
 		wanted := compat.FindVersion(c.Desired, name)
-		wasWritten := slices.Contains(c.Holders(), name) || slices.Contains(c.FormerStorage, name) && !c.IsRetired(name)
+		wasWritten := slices.Contains(c.StoredAt(), name) || slices.Contains(c.FormerStorage, name) && !c.IsRetired(name)
 		return !wasWritten || wanted != nil && (wanted.Served || !compat.FindVersion(c.Live, name).Served)
 	})
 	switch {
@@ -103,16 +103,16 @@ func (c Change) storagePaths() (paths []writePath) {
 func (c Change) versionPaths() (paths []writePath) {
 	for _, version := range c.Desired.Versions {
 		live := compat.FindVersion(c.Live, version.Name)
-		isHolder := slices.Contains(c.Holders(), version.Name) && !c.NeedsMigration() || version.Storage
-		if live == nil || !version.Served && !isHolder {
+		hasObjects := slices.Contains(c.StoredAt(), version.Name) && !c.NeedsMigration() || version.Storage
+		if live == nil || !version.Served && !hasObjects {
 			continue
 		}
-		path := writePath{schema: compat.RootSchema(c.Desired, version.Name), prunedToday: c.liveSchema(version.Name), readsDefaults: isHolder}
+		path := writePath{schema: compat.RootSchema(c.Desired, version.Name), prunedToday: c.liveSchema(version.Name), readsDefaults: hasObjects}
 		if version.Served {
 			path.validToday = path.prunedToday
 			path.scale, path.scaleToday = scaleOf(c.Desired, version.Name), scaleOf(c.Live, version.Name)
 		}
-		if !isHolder && !compat.Equal(path.schema, path.prunedToday) {
+		if !hasObjects && !compat.Equal(path.schema, path.prunedToday) {
 			// The source never meant this version to have what was carried into it.
 			path.prunedToday = compat.Carried.RemovedFrom(path.prunedToday)
 		}
@@ -122,7 +122,10 @@ func (c Change) versionPaths() (paths []writePath) {
 		}
 		paths = append(paths, path)
 
-		if storage := compat.StorageVersion(c.Desired); compat.HasWebhook(c.Live) && !compat.HasWebhook(c.Desired) && !version.Storage && version.Served {
+		if storage := compat.StorageVersion(
+			c.Desired,
+		); compat.HasWebhook(c.Live) && !compat.HasWebhook(c.Desired) && !version.Storage &&
+			version.Served {
 			// With the webhook gone, this version prunes the object as it is stored.
 			paths = append(paths, writePath{
 				schema: path.schema, view: storage, differences: compat.CompareSchemas(c.liveSchema(storage), path.schema),
@@ -136,11 +139,12 @@ func (c Change) versionPaths() (paths []writePath) {
 // moves are the findings by which objects come to be stored at another version. Accepting the move
 // of storage goes on counting after that step is taken.
 func (c Change) moves() []compat.Finding {
-	moves := slices.Concat(c.findingsOf(compat.VersionRemoved), c.findingsOf(compat.StorageChanged), c.findingsOf(compat.VersionUnserved), c.findingsOf(compat.ConversionChanged))
+	moves := slices.Concat(c.findingsOf(compat.VersionRemoved), c.findingsOf(compat.StorageChanged),
+		c.findingsOf(compat.VersionUnserved), c.findingsOf(compat.ConversionChanged))
 	slices.SortStableFunc(moves, func(a, b compat.Finding) int {
 		rank := func(f compat.Finding) int {
 			// The version that held the objects comes first, also once they have left it, so that its accept goes on counting.
-			holds := f.Kind == compat.VersionRemoved && slices.Contains(c.Holders(), f.Subject)
+			holds := f.Kind == compat.VersionRemoved && slices.Contains(c.StoredAt(), f.Subject)
 			held := f.Kind == compat.VersionRemoved && slices.Contains(c.FormerStorage, f.Subject)
 			return slices.Index([]bool{holds, held && c.Accepted.Has(f), held, f.Kind == compat.StorageChanged, true}, true)
 		}

@@ -76,7 +76,8 @@ func findIn(index []byte, name, version string) (Listed, error) {
 	if len(entries) == 0 {
 		return Listed{}, fmt.Errorf("the repository has no chart %q", name)
 	}
-	return Listed{}, fmt.Errorf("the repository has no version %s of %s; it has %s", version, name, prose.List(versions, versionsShown, len(entries)))
+	return Listed{}, fmt.Errorf("the repository has no version %s of %s; it has %s", version, name,
+		prose.List(versions, versionsShown, len(entries)))
 }
 
 // entriesOf returns each version of a chart, as a list of one item.
@@ -92,7 +93,8 @@ func entriesOf(index []byte, name string) (entries [][]byte, err error) {
 	}
 	var all struct{ Entries map[string]json.RawMessage }
 	var items []json.RawMessage
-	if json.Unmarshal(index, &all) != nil || all.Entries == nil || all.Entries[name] != nil && json.Unmarshal(all.Entries[name], &items) != nil {
+	if json.Unmarshal(index, &all) != nil || all.Entries == nil ||
+		all.Entries[name] != nil && json.Unmarshal(all.Entries[name], &items) != nil {
 		return nil, errNoIndex
 	}
 	for _, item := range items {

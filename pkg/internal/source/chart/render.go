@@ -120,7 +120,9 @@ func (files Files) render(options Options) (*Rendered, error) {
 	return rendered, rendered.collect(chart, output, options.OnlyFolders)
 }
 
-func renderTemplates(chart *helmchart.Chart, given common.Values, options Options, cluster *common.Capabilities) (map[string]string, error) {
+func renderTemplates(
+	chart *helmchart.Chart, given common.Values, options Options, cluster *common.Capabilities,
+) (map[string]string, error) {
 	dropFetchingSchemas(chart)
 	values, err := commonutil.ToRenderValues(chart, given, common.ReleaseOptions{
 		Name: cmp.Or(options.Release, "release-name"), Namespace: cmp.Or(options.Namespace, "default"),
@@ -202,7 +204,10 @@ var ErrSwitchedOff = errors.New("with these values. These look like its switch")
 
 func noCRDs(switches []string) error {
 	if len(switches) == 0 {
-		return fmt.Errorf("%w, and no value looks like a switch for them; the project may ship them in a chart or a file of their own", manifest.ErrNoCRD)
+		return fmt.Errorf(
+			"%w, and no value looks like a switch for them; the project may ship them in a chart or a file of their own",
+			manifest.ErrNoCRD,
+		)
 	}
 	return fmt.Errorf("%w %w: %s", manifest.ErrNoCRD, ErrSwitchedOff, prose.List(switches, 8, len(switches)))
 }

@@ -36,7 +36,8 @@ func render(t *testing.T, files map[string]string) (*chart.Rendered, error) {
 
 func TestAChartWithoutCRDsNamesItsSwitches(t *testing.T) {
 	_, err := render(t, map[string]string{
-		"Chart.yaml":             "{apiVersion: v2, name: operator, version: 1.0.0, dependencies: [{name: api, version: 1.0.0, condition: api.enabled}]}",
+		"Chart.yaml": "{apiVersion: v2, name: operator, version: 1.0.0, dependencies: [{name: api, version: 1.0.0, " +
+			"condition: api.enabled}]}",
 		"values.yaml":            "{installCRDs: false, crds: {enabled: false, keep: true}, skipCrds: true, debug: false, api: {enabled: false}}",
 		"charts/api/Chart.yaml":  "{apiVersion: v2, name: api, version: 1.0.0}",
 		"charts/api/crds/w.yaml": widgets,
@@ -58,7 +59,8 @@ func TestRenderingReadsNoNetwork(t *testing.T) {
 }
 
 func TestACAThatIsNewAtEachRenderingIsLeftOut(t *testing.T) {
-	conversion := "spec:\n  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: 'https://a.test', caBundle: " +
+	conversion := "spec:\n  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: " +
+		"'https://a.test', caBundle: " +
 		`{{ (genCA "ca" 1).Cert | b64enc }} }}}`
 	rendered, err := render(t, map[string]string{"templates/w.yaml": strings.Replace(widgets, "\nspec:", "\n"+conversion, 1)})
 	require.NoError(t, err)
@@ -92,6 +94,8 @@ func TestSubchartsShareTheLimit(t *testing.T) {
 	}
 	err := load(archive(map[string][]byte{"charts/a.tgz": half, "charts/b.tgz": half}))
 	require.ErrorContains(t, err, "past the limit of 64 MiB")
-	err = load(archive(map[string][]byte{"values.yaml": []byte("a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]")}))
+	err = load(
+		archive(map[string][]byte{"values.yaml": []byte("a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]")}),
+	)
 	require.ErrorContains(t, err, "aliases")
 }

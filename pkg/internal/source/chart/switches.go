@@ -38,7 +38,8 @@ func switchesOf(chart *helmchart.Chart, given common.Values) (switches []string)
 	for _, dependency := range chart.Metadata.Dependencies {
 		condition, _, _ := strings.Cut(dependency.Condition, ",")
 		isOff, _ := values.PathValue(condition)
-		if isOff == false && slices.ContainsFunc(chart.Dependencies(), func(sub *helmchart.Chart) bool { return sub.Name() == dependency.Name && mayHaveCRDs(sub) }) {
+		if isOff == false &&
+			slices.ContainsFunc(chart.Dependencies(), func(sub *helmchart.Chart) bool { return sub.Name() == dependency.Name && mayHaveCRDs(sub) }) {
 			switches = append(switches, condition+"=true")
 		}
 	}
@@ -59,7 +60,8 @@ func mayTemplateCRDs(chart *helmchart.Chart) bool {
 }
 
 func templatesOfCRDs(chart *helmchart.Chart) (texts [][]byte) {
-	readsFiles := slices.ContainsFunc(chart.Templates, func(template *common.File) bool { return bytes.Contains(template.Data, []byte(".Files")) })
+	readsFiles := slices.ContainsFunc(chart.Templates,
+		func(template *common.File) bool { return bytes.Contains(template.Data, []byte(".Files")) })
 	for _, file := range slices.Concat(chart.Templates, chart.Files) {
 		isIncluded := strings.HasPrefix(file.Name, "templates/") || readsFiles && !strings.HasPrefix(file.Name, "crds/")
 		if isIncluded && bytes.Contains(file.Data, []byte(crdKind)) && definesCRD.Match(file.Data) {

@@ -23,7 +23,8 @@ func (r *Rendered) settleWebhooks(options Options, again func() (*Rendered, erro
 		}
 		if !hasWarned {
 			hasWarned = true
-			r.Warnings = append(r.Warnings, file.Name+" has a conversion webhook, whose address may depend on the operator's release; name both the release and its namespace")
+			r.Warnings = append(r.Warnings,
+				file.Name+" has a conversion webhook, whose address may depend on the operator's release; name both the release and its namespace")
 		}
 		if !bytes.Contains(file.Data, []byte("caBundle")) {
 			continue
@@ -57,7 +58,8 @@ func (r *Rendered) dropChangingCAs(file *manifest.File, second manifest.File) {
 	err := file.Documents(func(doc manifest.Document) error {
 		if name, bundle := read(doc); bundle != bundles[name] {
 			unstructured.RemoveNestedField(doc.Content, caBundlePath...)
-			r.Warnings = append(r.Warnings, fmt.Sprintf("the chart makes a new CA for %s at each rendering, so its caBundle is left out; something else has to inject it", name))
+			r.Warnings = append(r.Warnings,
+				fmt.Sprintf("the chart makes a new CA for %s at each rendering, so its caBundle is left out; something else has to inject it", name))
 		}
 		return json.NewEncoder(&settled).Encode(doc.Content)
 	})

@@ -32,7 +32,8 @@ func (list AllowList) Allows(address *url.URL) bool {
 		asked += "/"
 	}
 	return slices.ContainsFunc(list, func(prefix *url.URL) bool {
-		return prefix.Scheme == address.Scheme && (prefix.Host == "" || strings.EqualFold(prefix.Host, address.Host)) && strings.HasPrefix(asked, prefix.Path)
+		return prefix.Scheme == address.Scheme && (prefix.Host == "" || strings.EqualFold(prefix.Host, address.Host)) &&
+			strings.HasPrefix(asked, prefix.Path)
 	})
 }
 
@@ -45,7 +46,10 @@ func IsAddress(text string) bool {
 func IsOCI(text string) bool { return strings.HasPrefix(text, "oci://") }
 
 func notAllowed(what string, address *url.URL) error {
-	return fmt.Errorf("%s is not allowed; give the manager --allow-source %s://%s/ or a longer prefix (the chart's allowSources)", what, address.Scheme, address.Host)
+	return fmt.Errorf(
+		"%s is not allowed; give the manager --allow-source %s://%s/ or a longer prefix (the chart's allowSources)", what,
+		address.Scheme, address.Host,
+	)
 }
 
 // HasTag reports whether an oci:// address ends in a tag or a digest.

@@ -15,7 +15,10 @@ import (
 
 // Registry returns a client that logs in to the session's registry.
 func (s *Session) Registry() *auth.Client {
-	return &auth.Client{Client: &http.Client{Transport: s}, Cache: auth.NewCache(), Credential: auth.StaticCredential(s.Address.Host, s.credentials.Credential)}
+	return &auth.Client{
+		Client: &http.Client{Transport: s}, Cache: auth.NewCache(),
+		Credential: auth.StaticCredential(s.Address.Host, s.credentials.Credential),
+	}
 }
 
 // Reference is the session's address as a registry's clients take it.

@@ -36,9 +36,14 @@ type Credentials struct {
 func FromSecret(ctx context.Context, secret *corev1.Secret, address *url.URL) (Credentials, error) {
 	text := func(key string) string { return strings.TrimRight(string(secret.Data[key]), "\r\n") }
 	found := Credentials{
-		Credential: auth.Credential{Username: text(corev1.BasicAuthUsernameKey), Password: text(corev1.BasicAuthPasswordKey), AccessToken: text("token")},
-		CA:         secret.Data[corev1.ServiceAccountRootCAKey], Certificate: secret.Data[corev1.TLSCertKey], Key: secret.Data[corev1.TLSPrivateKeyKey],
-		TokenHost: text("tokenHost"), PassToArchives: text("passCredentials") == "true",
+		Credential: auth.Credential{
+			Username: text(corev1.BasicAuthUsernameKey), Password: text(corev1.BasicAuthPasswordKey), AccessToken: text("token"),
+		},
+		CA:             secret.Data[corev1.ServiceAccountRootCAKey],
+		Certificate:    secret.Data[corev1.TLSCertKey],
+		Key:            secret.Data[corev1.TLSPrivateKeyKey],
+		TokenHost:      text("tokenHost"),
+		PassToArchives: text("passCredentials") == "true",
 	}
 	config := secret.Data[corev1.DockerConfigJsonKey]
 	if config == nil {

@@ -22,7 +22,8 @@ func TestAllowList(t *testing.T) {
 	require.NoError(t, err)
 	for address, allowed := range map[string]bool{
 		"https://example.com/a.yaml": true, "https://EXAMPLE.com/": true, "oci://registry.test/charts/a:1": true,
-		"http://example.com/a": false, "https://example.com.evil.test/": false, "https://example.com@evil.test/": false, "https://example.com:8443/": false,
+		"http://example.com/a": false, "https://example.com.evil.test/": false, "https://example.com@evil.test/": false,
+		"https://example.com:8443/":             false,
 		"oci://registry.test/charts/../private": false, "oci://registry.test/charts/%2e%2e/private": false, "oci://registry.test/chartsy": false,
 	} {
 		parsed, err := url.Parse(address)
@@ -91,7 +92,9 @@ func TestCredentialsStayWithTheirHost(t *testing.T) {
 	assert.EqualValues(t, 1, requests.Load())
 	assert.Zero(t, withCredentials.Load())
 
-	require.ErrorContains(t, within(t, strings.Replace(origin, "//", "//u:"+password+"@", 1), time.Minute, []string{origin}, get), "put that in a Secret")
+	require.ErrorContains(t,
+		within(t, strings.Replace(origin, "//", "//u:"+password+"@", 1), time.Minute, []string{origin}, get),
+		"put that in a Secret")
 }
 
 func TestServersThatMisbehave(t *testing.T) {
@@ -114,8 +117,12 @@ func TestServersThatMisbehave(t *testing.T) {
 	})
 	require.ErrorContains(t, within(t, origin+"/slow", 100*time.Millisecond, []string{origin}, get), "did not finish in 100ms")
 	require.ErrorContains(t, within(t, origin+"/endless", time.Minute, []string{origin}, get), "past the limit of 64 MiB")
-	require.ErrorContains(t, within(t, strings.Replace(origin, "http", "oci", 1)+"/crds:1", time.Minute, []string{"oci://"}, func(s *fetch.Session) error {
-		_, err := s.Artifact()
-		return err
-	}), "bad *** Basic ***")
+	require.ErrorContains(
+		t,
+		within(t, strings.Replace(origin, "http", "oci", 1)+"/crds:1", time.Minute, []string{"oci://"}, func(s *fetch.Session) error {
+			_, err := s.Artifact()
+			return err
+		}),
+		"bad *** Basic ***",
+	)
 }

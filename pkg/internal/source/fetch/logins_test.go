@@ -26,7 +26,8 @@ func TestAPullSecretIsMatchedAsTheKubeletDoes(t *testing.T) {
 		"registry.test": {"username": "host", "password": "p"}, "registry.test/team-a": {"username": "a", "password": "p"},
 		"https://registry.test/team-b/": {"username": "b", "password": "p"}, "*.mirror.test": {"username": "any", "password": "p"}}}`)}}
 	for address, want := range map[string]string{
-		"registry.test/team-a/chart:1": "a", "registry.test/team-b/chart": "b", "registry.test/team-ab/chart": "host", "eu.mirror.test/chart": "any",
+		"registry.test/team-a/chart:1": "a", "registry.test/team-b/chart": "b", "registry.test/team-ab/chart": "host",
+		"eu.mirror.test/chart": "any",
 	} {
 		parsed, err := url.Parse("oci://" + address)
 		require.NoError(t, err)
@@ -66,7 +67,8 @@ func TestOnlyContentThatADigestProvesComesFromAnyHost(t *testing.T) {
 	for digest, want := range map[string]error{
 		fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(content))): nil, "sha256:" + strings.Repeat("0", 64): fetch.ErrDigest, "": fetch.ErrRefused,
 	} {
-		session, err := options.Open(t.Context(), parsed, fetch.Credentials{CA: ca, Credential: auth.Credential{Username: "u", Password: password}})
+		session, err := options.Open(t.Context(), parsed,
+			fetch.Credentials{CA: ca, Credential: auth.Credential{Username: "u", Password: password}})
 		require.NoError(t, err)
 		_, err = session.GetProven(address, digest)
 		assert.ErrorIs(t, session.Close(err), want, digest)

@@ -95,7 +95,8 @@ func (f *Files) addEntries(shownAs string, entries map[string][]byte, add func(n
 		return taken[name]
 	}
 	// From the top down, since a folder that is built or left out takes all below it along.
-	for _, name := range slices.SortedStableFunc(slices.Values(names), func(a, b string) int { return strings.Count(a, "/") - strings.Count(b, "/") }) {
+	for _, name := range slices.SortedStableFunc(slices.Values(names),
+		func(a, b string) int { return strings.Count(a, "/") - strings.Count(b, "/") }) {
 		switch dir, base := path.Dir(name), path.Base(name); {
 		case isTaken(dir):
 		case base == chartFile && dir != ".":

@@ -99,7 +99,8 @@ func (c *CRD) Same(other *CRD) bool {
 
 // SameDefinition is Same, whichever releases the two came from.
 func (c *CRD) SameDefinition(other *CRD) bool {
-	return maps.Equal(c.Labels, other.Labels) && maps.Equal(marks.Authored(c.Annotations), marks.Authored(other.Annotations)) && c.spec.Equal(other.spec)
+	return maps.Equal(c.Labels, other.Labels) && maps.Equal(marks.Authored(c.Annotations), marks.Authored(other.Annotations)) &&
+		c.spec.Equal(other.spec)
 }
 
 // New brings a CRD into the form that the API server stores. It takes crd over.
@@ -116,10 +117,14 @@ func New(crd *apiextv1.CustomResourceDefinition, origin string) (*CRD, error) {
 	// The server's round trip gives defaults and enum values one spelling.
 	var internal apiextensions.CustomResourceDefinitionSpec
 	var spec compat.Spec
-	if err := apiextv1.Convert_v1_CustomResourceDefinitionSpec_To_apiextensions_CustomResourceDefinitionSpec(&crd.Spec, &internal, nil); err != nil {
+	if err := apiextv1.Convert_v1_CustomResourceDefinitionSpec_To_apiextensions_CustomResourceDefinitionSpec(
+		&crd.Spec, &internal, nil,
+	); err != nil {
 		return nil, err
 	}
-	if err := apiextv1.Convert_apiextensions_CustomResourceDefinitionSpec_To_v1_CustomResourceDefinitionSpec(&internal, &spec, nil); err != nil {
+	if err := apiextv1.Convert_apiextensions_CustomResourceDefinitionSpec_To_v1_CustomResourceDefinitionSpec(
+		&internal, &spec, nil,
+	); err != nil {
 		return nil, err
 	}
 	if !namesConversion {
@@ -145,5 +150,7 @@ func New(crd *apiextv1.CustomResourceDefinition, origin string) (*CRD, error) {
 
 // isTemplate looks where a chart's quoted values would still be valid YAML.
 func isTemplate(crd *apiextv1.CustomResourceDefinition) bool {
-	return helmAction.MatchString(fmt.Sprint(crd.Name, crd.Labels, marks.Authored(crd.Annotations), crd.Spec.Group, crd.Spec.Conversion.String()))
+	return helmAction.MatchString(
+		fmt.Sprint(crd.Name, crd.Labels, marks.Authored(crd.Annotations), crd.Spec.Group, crd.Spec.Conversion.String()),
+	)
 }

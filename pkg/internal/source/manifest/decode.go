@@ -119,7 +119,8 @@ func Parse(what string, files []File) (*Set, error) {
 		return nil, fmt.Errorf(`%s. Correct that, or go on without those fields: --validate=warn, or "validate: Warn" in a policy's source`,
 			strings.Join(all.unknown[:min(len(all.unknown), maxUnknown)], "; "))
 	case len(all.CRDs) == 0:
-		return nil, fmt.Errorf("%s: %w (%s read, %s skipped)", what, ErrNoCRD, prose.Count(len(files), "file"), prose.Count(all.Skipped, "other object"))
+		return nil, fmt.Errorf("%s: %w (%s read, %s skipped)", what, ErrNoCRD, prose.Count(len(files), "file"),
+			prose.Count(all.Skipped, "other object"))
 	}
 	return &all.Set, nil
 }
@@ -181,7 +182,9 @@ func isCRD(doc Document) (bool, error) {
 	case doc.Kind == crdKind && doc.APIVersion == apiextv1.SchemeGroupVersion.String():
 		return true, nil
 	case doc.Kind == crdKind && doc.APIVersion == apiextv1.GroupName+"/v1beta1":
-		return false, errors.New("this is a v1beta1 CRD, which no API server has served since Kubernetes 1.22; convert it to apiextensions.k8s.io/v1")
+		return false, errors.New(
+			"this is a v1beta1 CRD, which no API server has served since Kubernetes 1.22; convert it to apiextensions.k8s.io/v1",
+		)
 	case strings.EqualFold(doc.Kind, crdKind), strings.HasPrefix(strings.ToLower(doc.APIVersion), apiextv1.GroupName+"/"):
 		return false, fmt.Errorf("apiVersion %q and kind %q: a CRD has %q and %q", doc.APIVersion, doc.Kind, apiextv1.SchemeGroupVersion, crdKind)
 	case doc.Kind == "" && bytes.Contains(bytes.ToLower(doc.JSON), []byte(`"spec":`)):

@@ -35,7 +35,9 @@ const maxParseError = 300
 
 var (
 	// helmAction matches a template's actions, and not the literal braces that descriptions have.
-	helmAction = regexp.MustCompile(`\{\{-?\s*(\$?\.(Values|Release|Chart|Files)\b|(if|range|with|include|template|tpl|toYaml)\s|end\s*-?\}\}|/\*)`)
+	helmAction = regexp.MustCompile(
+		`\{\{-?\s*(\$?\.(Values|Release|Chart|Files)\b|(if|range|with|include|template|tpl|toYaml)\s|end\s*-?\}\}|/\*)`,
+	)
 	// ErrTemplate is part of the error for a file that is one of a chart's templates.
 	ErrTemplate = errors.New(`this looks like an unrendered Helm template; give the whole chart, or pass it through "helm template" first`)
 	errCRAlone  = errors.New("its lines end in CR alone; save it with LF or CRLF")

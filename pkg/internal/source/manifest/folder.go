@@ -106,7 +106,8 @@ func Walk(fsys fs.FS, dir string, visit func(name string, info fs.FileInfo, err 
 		for i := 0; err == nil && i < len(entries); i++ {
 			name := path.Join(folder, entries[i].Name())
 			info, statErr := fs.Stat(fsys, path.Join(dir, name))
-			if statErr == nil && (!info.IsDir() && !info.Mode().IsRegular() || slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) })) {
+			if statErr == nil &&
+				(!info.IsDir() && !info.Mode().IsRegular() || slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) })) {
 				continue // a pipe, or a link to a folder above
 			}
 			if err = visit(name, info, statErr); errors.Is(err, fs.SkipDir) {

@@ -85,13 +85,16 @@ func everydayForms() map[string]string {
 		"gzip":                      gzipped(clean),
 		"empty documents":           "# a comment\n---\n---\n" + clean + "--- # more\n\n---\nnull\n",
 		"CR alone, in one document": strings.ReplaceAll(clean, "\n", "\r"),
-		"anchors and a merge":       strings.Replace(clean, "names: {plural: widgets, kind: Widget}", "names: {<<: &n {plural: widgets, kind: X}, kind: Widget}", 1),
-		"an end marker":             clean + "...\n",
-		"a JSON stream":             string(asJSON) + string(asJSON),
-		"a tar archive":             tarred(map[string]string{"./a/b/crd.yaml": clean, "README.md": "{", ".git/x.json": "{"}),
-		"twice":                     clean + "---\n" + clean,
-		"List":                      fmt.Sprintf(`{"apiVersion": "v1", "kind": "List", "items": [%s]}`, asJSON),
-		"typed list":                fmt.Sprintf(`{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinitionList", "items": [%s]}`, untypedJSON),
+		"anchors and a merge": strings.Replace(clean, "names: {plural: widgets, kind: Widget}",
+			"names: {<<: &n {plural: widgets, kind: X}, kind: Widget}", 1),
+		"an end marker": clean + "...\n",
+		"a JSON stream": string(asJSON) + string(asJSON),
+		"a tar archive": tarred(map[string]string{"./a/b/crd.yaml": clean, "README.md": "{", ".git/x.json": "{"}),
+		"twice":         clean + "---\n" + clean,
+		"List":          fmt.Sprintf(`{"apiVersion": "v1", "kind": "List", "items": [%s]}`, asJSON),
+		"typed list": fmt.Sprintf(
+			`{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinitionList", "items": [%s]}`, untypedJSON,
+		),
 		"exported": strings.Replace(clean, "metadata:\n", `metadata:
   uid: 1-2-3
   resourceVersion: "7"
@@ -133,23 +136,32 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		edited("k8s.io/v1", "k8s.io/v1beta1"):                                                 "document 1: this is a v1beta1 CRD",
 		edited("kind: Custom", "kind: custom"):                                                `kind "customResourceDefinition"`,
 		edited("kind: Custom", "Kind: Custom"):                                                `kind ""`,
-		edited("properties:", "propertes:"):                                                   `unknown field "spec.versions[0].schema.openAPIV3Schema.propertes"`,
-		edited("served: true", "served: 'true'"):                                              "cannot unmarshal string",
-		edited("name: widgets.", "name: Widgets."):                                            "is no CRD name",
-		clean + "---\n" + edited("Namespaced", "Cluster"):                                     "defined two ways, in crds.yaml, document 1 and in crds.yaml, document 2",
-		"{apiVersion: v1, kind: Namespace}":                                                   "the source: holds no CustomResourceDefinition",
-		"":                                                                                    "holds no CustomResourceDefinition",
-		"just some words":                                                                     "not a Kubernetes object",
-		"{kind: List, items: [{spec: {}}]}":                                                   `document 1, item 1: the object has no "kind"`,
-		clean + clean:                                                                         `line 22: two objects have no "---" line between them`,
-		clean + "...\n" + clean:                                                               `no "---" line`,
-		"{kind: A}\n{kind: B}":                                                                `no "---" line`,
-		edited("operator: {type: string,", "all: {type: array, items: {type: object, propertes: {}}}\n            operator: {typ: string,"): `unknown field "spec.versions[0].schema.openAPIV3Schema.properties.all.items.propertes", unknown field`,
-		edited("operator: {type: string,", "operator: {additionalProperties: {Type: string},"):                                              `operator.additionalProperties.Type"`,
-		strings.ReplaceAll("---\n"+clean, "\n", "\r"):                                                                                       "crds.yaml: its lines end in CR alone",
-		"a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]":                                              "aliases expand to more than 4 MiB",
-		"kind: CustomResourceDefinition\na: " + strings.Repeat("{a: ", 9000) + strings.Repeat("}", 9000):                                    "nested more than 200 levels",
-		`{"kind": "CustomResourceDefinition", "a":` + strings.Repeat(`{"a":`, 9000) + "1" + strings.Repeat("}", 9001):                       "nested more than 200 levels",
+		edited("properties:",
+			"propertes:"): `unknown field "spec.versions[0].schema.openAPIV3Schema.propertes"`,
+		edited("served: true", "served: 'true'"):   "cannot unmarshal string",
+		edited("name: widgets.", "name: Widgets."): "is no CRD name",
+		clean + "---\n" + edited("Namespaced",
+			"Cluster"): "defined two ways, in crds.yaml, document 1 and in crds.yaml, document 2",
+		"{apiVersion: v1, kind: Namespace}": "the source: holds no CustomResourceDefinition",
+		"":                                  "holds no CustomResourceDefinition",
+		"just some words":                   "not a Kubernetes object",
+		"{kind: List, items: [{spec: {}}]}": `document 1, item 1: the object has no "kind"`,
+		clean + clean: `line 22: two objects have no "---" ` +
+			`line between them`,
+		clean + "...\n" + clean: `no "---" line`,
+		"{kind: A}\n{kind: B}":  `no "---" line`,
+		edited("operator: {type: string,", "all: {type: array, items: {type: object, propertes: {}}}\n            operator: {typ: "+
+			"string,"): `unknown field "spec.versions[0].schema.openAPIV3Schema.properties.all.items.propertes", unknown field`,
+		edited("operator: {type: string,", "operator: {additionalProperties: {Type: "+
+			"string},"): `operator.additionalProperties.Type"`,
+		strings.ReplaceAll("---\n"+clean, "\n",
+			"\r"): "crds.yaml: its lines end in CR alone",
+		"a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 1000) +
+			"]": "aliases expand to more than 4 MiB",
+		"kind: CustomResourceDefinition\na: " + strings.Repeat("{a: ", 9000) +
+			strings.Repeat("}", 9000): "nested more than 200 levels",
+		`{"kind": "CustomResourceDefinition", "a":` + strings.Repeat(`{"a":`, 9000) + "1" +
+			strings.Repeat("}", 9001): "nested more than 200 levels",
 		gzipped(clean)[:40]: "crds.yaml: unexpected EOF",
 	} {
 		_, err := load(content)
@@ -192,7 +204,10 @@ func TestFolderTakesOnlyItsOwnManifests(t *testing.T) {
 }
 
 func TestSubfoldersAreReadOrNamed(t *testing.T) {
-	folder := fstest.MapFS{"a.yaml": {}, "generated/deep/b.yaml": {Data: []byte(clean)}, "samples/c.yaml": {Data: []byte("kind: Widget")}, ".git/d.yaml": {Data: []byte(clean)}}
+	folder := fstest.MapFS{
+		"a.yaml": {}, "generated/deep/b.yaml": {Data: []byte(clean)},
+		"samples/c.yaml": {Data: []byte("kind: Widget")}, ".git/d.yaml": {Data: []byte(clean)},
+	}
 	var flat, tree manifest.Files
 	require.NoError(t, flat.AddFolder(folder, ".", "crds"))
 	assert.Equal(t, []string{"crds/generated"}, flat.Unread)

@@ -92,10 +92,14 @@ func compareAPIVersions(live, source *compat.Spec) (signs []orderSign) {
 		if len(served) == 0 {
 			served = []string{""}
 		}
-		return [4]string{slices.MaxFunc(served, order), compat.StorageVersion(spec), slices.MinFunc(served, order), slices.MinFunc(compat.VersionNames(spec), order)}
+		return [4]string{
+			slices.MaxFunc(served, order), compat.StorageVersion(spec), slices.MinFunc(served, order),
+			slices.MinFunc(compat.VersionNames(spec), order),
+		}
 	}
 	from, to := landmarks(live), landmarks(source)
-	for i, subject := range []string{"the highest served version", "the storage version", "the lowest served version", "the lowest listed version"} {
+	for i, subject := range []string{"the highest served version", "the storage version", "the lowest served version",
+		"the lowest listed version"} {
 		// Kubernetes ranks v2alpha1 below v1, although it comes later. So such a pair tells nothing.
 		order := kubeversion.CompareKubeAwareVersionStrings(to[i], from[i])
 		if from[i] != "" && to[i] != "" && order*(majorOf(to[i])-majorOf(from[i])) >= 0 {

@@ -12,7 +12,10 @@ func Merge(live, file *v1alpha1.CRDPolicy, spec v1alpha1.CRDPolicySpec) *v1alpha
 	merged := live.DeepCopy()
 	// Someone who suspends a policy in an emergency must not see a restart resume it.
 	spec.Suspend = spec.Suspend || live.Spec.Suspend && !marks.SetByUs(&live.ObjectMeta, "spec", "suspend")
-	merged.Spec, merged.Labels, merged.Annotations = spec, labels.Merge(live.Labels, file.Labels), labels.Merge(live.Annotations, file.Annotations)
+	merged.Spec, merged.Labels, merged.Annotations = spec, labels.Merge(live.Labels, file.Labels), labels.Merge(
+		live.Annotations,
+		file.Annotations,
+	)
 	if file.Annotations[v1alpha1.AnnotationRevision] == "" {
 		delete(merged.Annotations, v1alpha1.AnnotationRevision)
 	}

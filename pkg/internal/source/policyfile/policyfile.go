@@ -78,7 +78,8 @@ func decode(ctx context.Context, what string, files []manifest.File) ([]*v1alpha
 
 func decodePolicy(ctx context.Context, doc manifest.Document, schema *validate.Schema) (*v1alpha1.CRDPolicy, error) {
 	if doc.GroupVersionKind() != v1alpha1.SchemeGroupVersion.WithKind("CRDPolicy") {
-		return nil, fmt.Errorf("apiVersion %q and kind %q: a policy has %q and \"CRDPolicy\"", doc.APIVersion, doc.Kind, v1alpha1.SchemeGroupVersion)
+		return nil, fmt.Errorf("apiVersion %q and kind %q: a policy has %q and \"CRDPolicy\"", doc.APIVersion, doc.Kind,
+			v1alpha1.SchemeGroupVersion)
 	}
 	policy, err := manifest.DecodeStrict[v1alpha1.CRDPolicy](doc)
 	if err != nil {

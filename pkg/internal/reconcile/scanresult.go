@@ -25,20 +25,20 @@ const (
 // are left to the next recount.
 const valueRate, valueBurst = 200, 5000
 
-// holders are the objects that hold an update, each with the ids of the findings that harm it.
-type holders map[cache.ObjectName][]string
+// harmedObjects are the objects that hold an update, each with the ids of the findings that harm it.
+type harmedObjects map[cache.ObjectName][]string
 
-// verdicts are what an inspection made of each object, so that a change to one can be weighed alone.
-type verdicts struct {
-	inspector   *objects.Inspector
-	onlyInforms bool
-	holders     holders
-	took        time.Duration
+// scanResult is what an inspection made of each object, so that a change to one can be judged alone.
+type scanResult struct {
+	inspector     *objects.Inspector
+	onlyInforms   bool
+	harmedObjects harmedObjects
+	took          time.Duration
 	// showsOldDefault means that an object has to be rewritten, to keep a default that changes.
 	showsOldDefault bool
 }
 
-func (v *verdicts) sort(harms []harm.Harm) (held, accepted []harm.Harm) {
+func (v *scanResult) sort(harms []harm.Harm) (held, accepted []harm.Harm) {
 	for _, found := range harms {
 		switch {
 		case found.Accepted:
@@ -62,11 +62,11 @@ func findingsOf(held []harm.Harm) []string {
 
 // awaitChange follows the objects, and judges each that changes. It returns when another
 // inspection would give another result, or ctx ends.
-func (v *verdicts) awaitChange(ctx context.Context) {
+func (v *scanResult) awaitChange(ctx context.Context) {
 	began := time.Now()
 	notBefore := began.Add(max(minReinspect, reinspectFactor*v.took))
-	counts, changed := map[string]int{}, holders{}
-	for _, ids := range v.holders {
+	counts, changed := map[string]int{}, harmedObjects{}
+	for _, ids := range v.harmedObjects {
 		for _, id := range ids {
 			counts[id]++
 		}
@@ -75,21 +75,21 @@ func (v *verdicts) awaitChange(ctx context.Context) {
 	defer stop()
 	recountLater := sync.OnceFunc(func() { time.AfterFunc(time.Until(began.Add(max(minRecount, recountFactor*v.took))), stop) })
 	// Busy objects that hold nothing must not delay the correction of one that does.
-	ofHolders, ofOthers := rate.NewLimiter(valueRate, valueBurst), rate.NewLimiter(valueRate, valueBurst)
+	ofHarmed, ofOthers := rate.NewLimiter(valueRate, valueBurst), rate.NewLimiter(valueRate, valueBurst)
 	err := v.inspector.Follow(following, func(name cache.ObjectName, first harm.Views, all func() (harm.Views, error)) {
 		before, hasChanged := changed[name]
 		if !hasChanged {
-			before = v.holders[name]
+			before = v.harmedObjects[name]
 		}
 		budget := ofOthers
 		if len(before) > 0 {
-			budget = ofHolders
+			budget = ofHarmed
 		}
 		if len(first) > 0 && (budget.Tokens() <= 0 || !v.inspector.MayJudge()) {
 			recountLater()
 			return
 		}
-		now, err := v.verdict(following, before, first, all)
+		now, err := v.judge(following, before, first, all)
 		if err == nil && slices.Equal(before, now) {
 			budget.ReserveN(time.Now(), min(first.Values(), valueBurst))
 			return
@@ -115,8 +115,8 @@ func (v *verdicts) awaitChange(ctx context.Context) {
 	_ = sleep(ctx, time.Until(notBefore))
 }
 
-// verdict reads the object at the other versions only if the one that is watched does not bear out what was known.
-func (v *verdicts) verdict(ctx context.Context, known []string, first harm.Views, all func() (harm.Views, error)) ([]string, error) {
+// judge reads the object at the other versions only if the one that is watched does not bear out what was known.
+func (v *scanResult) judge(ctx context.Context, known []string, first harm.Views, all func() (harm.Views, error)) ([]string, error) {
 	if len(first) == 0 {
 		return nil, nil
 	}

@@ -9,28 +9,28 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
 )
 
-// Graft is why a version has a field that no source gave it. It is the field's description, by
+// Borrowed is why a version has a field that no source gave it. It is the field's description, by
 // which it is found again, so it must never change.
-type Graft string
+type Borrowed string
 
 const (
 	// Kept is a stored field in a new version, through which a write would prune it.
-	Kept Graft = "Kept by crd-manager until it is known that no object would lose a value here."
+	Kept Borrowed = "Kept by crd-manager until it is known that no object would lose a value here."
 	// Carried is a field of the source in an old version, so that it can be written during an update.
-	Carried Graft = "Carried by crd-manager from a newer version, until the update is through."
+	Carried Borrowed = "Carried by crd-manager from a newer version, until the update is through."
 )
 
 // Into returns spec with one version changed so that it prunes nothing that the donor keeps. New
 // fields have only their types, so that the API server takes them wherever they stand. Unless
 // loosen is set, fields that the version has stay as they are, and may still prune.
-func (g Graft) Into(spec *Spec, version string, donor *Schema, loosen bool) *Spec {
-	return grafter{Graft: g, loosen: loosen}.into(spec, version, donor)
+func (g Borrowed) Into(spec *Spec, version string, donor *Schema, loosen bool) *Spec {
+	return borrower{Borrowed: g, loosen: loosen}.into(spec, version, donor)
 }
 
 // KeepOpen returns spec, changed so that none of its versions prunes a key that the same version of
 // live keeps. Types, defaults and validation stay those of spec. A change of type that is accepted may prune.
 func KeepOpen(live, spec *Spec, accepted Accepted) *Spec {
-	g := grafter{Graft: Kept, keepsOpen: true, accepted: accepted}
+	g := borrower{Borrowed: Kept, keepsOpen: true, accepted: accepted}
 	for _, name := range VersionNames(live) {
 		donor := RootSchema(live, name)
 		if live.PreserveUnknownFields {
@@ -43,11 +43,11 @@ func KeepOpen(live, spec *Spec, accepted Accepted) *Spec {
 	return spec
 }
 
-func (g grafter) into(spec *Spec, version string, donor *Schema) *Spec {
+func (g borrower) into(spec *Spec, version string, donor *Schema) *Spec {
 	return WithVersions(spec, func(v *Version) {
 		if v.Name == version && v.Schema != nil && v.Schema.OpenAPIV3Schema != donor {
 			v.Schema = v.Schema.DeepCopy()
-			g.graft(v.Schema.OpenAPIV3Schema, donor, fieldpath.Root, true)
+			g.borrow(v.Schema.OpenAPIV3Schema, donor, fieldpath.Root, true)
 		}
 	})
 }
@@ -63,19 +63,20 @@ func keepOpen(node, donor *Schema) {
 	}
 }
 
-func (g grafter) mayPrune(path fieldpath.Path) bool {
-	return g.accepted.Has(Finding{Kind: TypeChanged, Subject: path.String()}) || g.accepted.Has(Finding{Kind: FieldTyped, Subject: path.String()})
+func (g borrower) mayPrune(path fieldpath.Path) bool {
+	return g.accepted.Has(Finding{Kind: TypeChanged, Subject: path.String()}) ||
+		g.accepted.Has(Finding{Kind: FieldTyped, Subject: path.String()})
 }
 
-type grafter struct {
-	Graft
+type borrower struct {
+	Borrowed
 	loosen, keepsOpen bool
 	accepted          Accepted
 }
 
-// graft may not make a node nullable that is an item or a key of a set or map list. It reports whether the
+// borrow may not make a node nullable that is an item or a key of a set or map list. It reports whether the
 // node, or one below it, has lost its type. A CEL rule that reads such a node would not compile, and so goes too.
-func (g grafter) graft(node, donor *Schema, path fieldpath.Path, mayBeNull bool, keys ...string) (isUntyped bool) {
+func (g borrower) borrow(node, donor *Schema, path fieldpath.Path, mayBeNull bool, keys ...string) (isUntyped bool) {
 	if node == nil || donor == nil || g.mayPrune(path) {
 		return false
 	}
@@ -103,7 +104,7 @@ func (g grafter) graft(node, donor *Schema, path fieldpath.Path, mayBeNull bool,
 		return fieldpath.IsMeta(name) && (path == fieldpath.Root || node.XEmbeddedResource)
 	}
 	for name, property := range node.Properties {
-		if !isMeta(name) && g.graft(&property, keeperOf(donor, fieldpath.Step{Name: name}), path.Field(name), !slices.Contains(keys, name)) {
+		if !isMeta(name) && g.borrow(&property, keeperOf(donor, fieldpath.Step{Name: name}), path.Field(name), !slices.Contains(keys, name)) {
 			node.XValidations = slices.DeleteFunc(node.XValidations, func(rule apiextv1.ValidationRule) bool { return mentions(rule, name) })
 			isUntyped = true
 		}
@@ -115,10 +116,10 @@ func (g grafter) graft(node, donor *Schema, path fieldpath.Path, mayBeNull bool,
 		switch {
 		case isDeclared || isMeta(name):
 		case mapValues(node) != nil:
-			hasUntypedMembers = g.graft(mapValues(node), &given, path.Values(), true) || hasUntypedMembers
+			hasUntypedMembers = g.borrow(mapValues(node), &given, path.Values(), true) || hasUntypedMembers
 		case node.Type == "object" && node.AdditionalProperties == nil && !fieldpath.Preserves(node):
 			field := typesOnly(&given)
-			field.Description = string(g.Graft)
+			field.Description = string(g.Borrowed)
 			if node.Properties == nil {
 				node.Properties = map[string]Schema{}
 			}
@@ -127,8 +128,8 @@ func (g grafter) graft(node, donor *Schema, path fieldpath.Path, mayBeNull bool,
 	}
 	items, values := fieldpath.Step{Kind: fieldpath.Items}, fieldpath.Step{Kind: fieldpath.Values}
 	isAtomic := ptr.Deref(node.XListType, "atomic") == "atomic"
-	hasUntypedItems := g.graft(fieldpath.Child(node, items), keeperOf(donor, items), path.Items(), isAtomic, node.XListMapKeys...)
-	if g.graft(mapValues(node), keeperOf(donor, values), path.Values(), true) || hasUntypedItems || hasUntypedMembers {
+	hasUntypedItems := g.borrow(fieldpath.Child(node, items), keeperOf(donor, items), path.Items(), isAtomic, node.XListMapKeys...)
+	if g.borrow(mapValues(node), keeperOf(donor, values), path.Values(), true) || hasUntypedItems || hasUntypedMembers {
 		node.XValidations, isUntyped = nil, true
 	}
 	return isUntyped
@@ -181,11 +182,11 @@ func typesOnly(schema *Schema) *Schema {
 	return out
 }
 
-// RemovedFrom returns a root schema without the graft's fields. If it has none, that is the schema itself.
-func (g Graft) RemovedFrom(root *Schema) *Schema {
-	hasGraft := false
-	fieldpath.Walk(root, fieldpath.Root, func(_ fieldpath.Path, node *Schema) { hasGraft = hasGraft || node.Description == string(g) })
-	if !hasGraft {
+// RemovedFrom returns a root schema without these fields. If it has none, that is the schema itself.
+func (g Borrowed) RemovedFrom(root *Schema) *Schema {
+	hasAny := false
+	fieldpath.Walk(root, fieldpath.Root, func(_ fieldpath.Path, node *Schema) { hasAny = hasAny || node.Description == string(g) })
+	if !hasAny {
 		return root
 	}
 	out := root.DeepCopy()
@@ -199,15 +200,15 @@ func (g Graft) RemovedFrom(root *Schema) *Schema {
 	return out
 }
 
-// IsRemovedBy reports whether a finding about live does no more than remove this graft.
-func (g Graft) IsRemovedBy(finding Finding, live *Spec) bool {
+// IsRemovedBy reports whether a finding about live does no more than remove such a field.
+func (g Borrowed) IsRemovedBy(finding Finding, live *Spec) bool {
 	return finding.Kind == FieldRemoved && len(finding.Versions) > 0 && !slices.ContainsFunc(finding.Versions, func(version string) bool {
 		node := fieldpath.Find(RootSchema(live, version), finding.Path())
 		return node == nil || node.Description != string(g)
 	})
 }
 
-// IsGraft reports whether a finding does no more than remove a graft of either kind.
-func IsGraft(finding Finding, live *Spec) bool {
+// IsBorrowed reports whether a finding does no more than remove a borrowed field of either kind.
+func IsBorrowed(finding Finding, live *Spec) bool {
 	return Kept.IsRemovedBy(finding, live) || Carried.IsRemovedBy(finding, live)
 }

@@ -32,15 +32,15 @@ func fitsType(value any, schema *node) bool {
 	return true
 }
 
-// dropMisfits visits each value of the wrong type, and takes out those for which drop returns true.
-func dropMisfits(value any, schema *node, path fieldpath.Path, drop func(fieldpath.Path, any) bool) any {
+// dropWrongTypes visits each value of the wrong type, and takes out those for which drop returns true.
+func dropWrongTypes(value any, schema *node, path fieldpath.Path, drop func(fieldpath.Path, any) bool) any {
 	switch value := value.(type) {
 	case Object:
 		for key, child := range value {
 			switch childSchema, childPath := member(schema, path, key); {
 			case childSchema == nil || path == fieldpath.Root && fieldpath.IsMeta(key):
 			case fitsType(child, childSchema):
-				value[key] = dropMisfits(child, childSchema, childPath, drop)
+				value[key] = dropWrongTypes(child, childSchema, childPath, drop)
 			case drop(childPath, child):
 				delete(value, key)
 			}
@@ -50,7 +50,7 @@ func dropMisfits(value any, schema *node, path fieldpath.Path, drop func(fieldpa
 		value = slices.DeleteFunc(value, func(child any) bool { return !fitsType(child, itemSchema) && drop(itemPath, child) })
 		for i, child := range value {
 			if fitsType(child, itemSchema) {
-				value[i] = dropMisfits(child, itemSchema, itemPath, drop)
+				value[i] = dropWrongTypes(child, itemSchema, itemPath, drop)
 			}
 		}
 		return value
@@ -58,28 +58,29 @@ func dropMisfits(value any, schema *node, path fieldpath.Path, drop func(fieldpa
 	return value
 }
 
-// reportMisfits leaves out a value that the storage version still takes, and one that is not this path's.
-func reportMisfits(object Object, path compiledPath, storage *node, report reporter) {
-	dropMisfits(object, path.next.Structural, fieldpath.Root, func(at fieldpath.Path, value any) bool {
+// reportWrongTypes leaves out a value that the storage version still takes, and one that is not this path's.
+func reportWrongTypes(object Object, path compiledPath, storage *node, report reporter) {
+	dropWrongTypes(object, path.next.Structural, fieldpath.Root, func(at fieldpath.Path, value any) bool {
 		fitted := fieldpath.Keeps(path.validToday, at) && fitsType(value, nodeAt(path.valid.Structural, at))
 		if fitted && (path.next.Structural == storage || !fitsType(value, nodeAt(storage, at))) {
-			report(Harm{Effect: LosesValue, Path: at, Value: value, Misfit: true}, func(kind compat.Kind) bool { return kind == compat.TypeChanged || kind == compat.FieldTyped })
+			report(Harm{Effect: LosesValue, Path: at, Value: value, WrongType: true},
+				func(kind compat.Kind) bool { return kind == compat.TypeChanged || kind == compat.FieldTyped })
 		}
 		return false
 	})
 }
 
-// MisfitRemover returns a function that takes the values of the wrong type out of an object, at
+// WrongTypeRemover returns a function that takes the values of the wrong type out of an object, at
 // the given paths only, and returns them as accepted harms.
-func MisfitRemover(root *compat.Schema, paths []fieldpath.Path) (func(Object) []Harm, error) {
+func WrongTypeRemover(root *compat.Schema, paths []fieldpath.Path) (func(Object) []Harm, error) {
 	schema, err := validate.New(root)
 	return func(object Object) (removed []Harm) {
-		dropMisfits(object, schema.Structural, fieldpath.Root, func(at fieldpath.Path, value any) bool {
+		dropWrongTypes(object, schema.Structural, fieldpath.Root, func(at fieldpath.Path, value any) bool {
 			if !slices.Contains(paths, at) {
 				return false
 			}
 			finding := compat.Finding{Kind: compat.TypeChanged, Subject: at.String()}
-			removed = append(removed, Harm{Finding: finding, Accepted: true, Effect: LosesValue, Path: at, Value: value, Misfit: true})
+			removed = append(removed, Harm{Finding: finding, Accepted: true, Effect: LosesValue, Path: at, Value: value, WrongType: true})
 			return true
 		})
 		return removed
