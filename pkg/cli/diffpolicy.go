@@ -30,9 +30,7 @@ func (f *diffFlags) readSide(cmd *cobra.Command, env *source.Environment, argume
 		return nil, err
 	}
 	err = errors.Join(snapshot.Failures...)
-	if info, missing := os.Stat(
-		argument.Name,
-	); errors.Is(err, manifest.ErrNoCRD) &&
+	if info, missing := os.Stat(argument.Name); errors.Is(err, manifest.ErrNoCRD) &&
 		(argument.Name == "-" || missing == nil && !info.IsDir()) {
 		files, _ := manifest.ReadPaths([]string{argument.Name}, bytes.NewReader(text.Bytes())) // what fails here holds no policy
 		if slices.ContainsFunc(files, policyfile.HasPolicy) {

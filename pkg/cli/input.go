@@ -200,7 +200,7 @@ func (in *inputFlags) read(ctx context.Context, cmd *cobra.Command, global *glob
 		if err != nil {
 			return nil, fmt.Errorf("--helm-release %w", err)
 		}
-		entries = append(entries, env.HelmReleases(pattern, in.namedReleases()...))
+		entries = append(entries, in.environment(global).HelmReleases(pattern, in.namedReleases()...))
 	}
 	for i := range entries {
 		entries[i].Lenient, entries[i].Exclude = argument.Lenient, in.exclude

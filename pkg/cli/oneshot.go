@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -164,6 +165,10 @@ func (o *oneShot) readInput(ctx context.Context, cmd *cobra.Command) (oneshot.Jo
 		// A chart may have its CRDs only with the values of its release, and it may have dropped the last one.
 		if readErr != nil && o.dryRun && len(o.input.charts) == 1 && len(forecast.Next)+len(forecast.Effects) > 0 {
 			set.CRDs, readErr = forecast.Next, nil
+		} else if o.dryRun && len(given.Options.Values) == 0 && len(o.input.exclude) == 0 {
+			set.CRDs = append(set.CRDs, slices.DeleteFunc(forecast.Next, func(next *manifest.CRD) bool {
+				return slices.ContainsFunc(set.CRDs, func(crd *manifest.CRD) bool { return crd.Name == next.Name })
+			})...)
 		}
 	}
 	if readErr != nil {

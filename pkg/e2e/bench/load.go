@@ -247,9 +247,7 @@ func (b *bench) gates() {
 		b.pause(window)
 		return float64(
 			len(slices.DeleteFunc(must(b.Requests(b.ctx, name)), func(r testcluster.Request) bool { return r.Time.Before(since) })),
-		) / time.Since(
-			since,
-		).Seconds()
+		) / time.Since(since).Seconds()
 	}
 	polling, watching := rate("polling", "get,list"), rate("watching", "get,list,watch")
 	fmt.Printf("  200 gates: %.0f requests a second with get and list, %.1f with watch too\n", polling, watching)

@@ -48,9 +48,8 @@ func (b *bench) repair(when string, managed, twins []*fixture.CRD) {
 
 func (b *bench) between(crd *fixture.CRD, damage func(), from, to func(watch.EventType, int64) bool) time.Duration {
 	events := must(
-		b.Metadata.Resource(
-			kube.CRDResource,
-		).Watch(b.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + crd.Name, ResourceVersion: crd.ResourceVersion}),
+		b.Metadata.Resource(kube.CRDResource).
+			Watch(b.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + crd.Name, ResourceVersion: crd.ResourceVersion}),
 	)
 	defer events.Stop()
 	elapsed := make(chan time.Duration, 1)

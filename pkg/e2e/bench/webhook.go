@@ -92,9 +92,7 @@ func (b *bench) withCannedWebhook(patch string, work func()) {
 		}
 		w.Header().Set("Content-Type", "application/json")
 		check(
-			json.NewEncoder(
-				w,
-			).Encode(
+			json.NewEncoder(w).Encode(
 				admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Response: response},
 			),
 		)

@@ -126,9 +126,7 @@ func TestChartKnowsTheKindsOfItsEmbeddedBundles(t *testing.T) {
 	kubeconfig := w.File("unused", "{apiVersion: v1, kind: Config, current-context: a, contexts: [{name: a, context: {cluster: a}}], "+
 		"clusters: [{name: a, cluster: {server: 'https://127.0.0.1:1'}}]}")
 	printed := w.Exec(kubeconfig, "", world.Binary, "rbac", "--policy-file", policy, "--distribution=other", "-o",
-		"clusterrole").Succeeds(
-		t,
-	).Stdout
+		"clusterrole").Succeeds(t).Stdout
 	assert.Len(t, objectRights(w, printed), len(world.EmbeddedCRDs))
 	assert.ElementsMatch(t, objectRights(w, printed), objectRights(w, rendered))
 }

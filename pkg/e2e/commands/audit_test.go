@@ -142,9 +142,7 @@ func (k kind) putInLostNamespace(version, namespace string, edits ...func(*unstr
 	k.Eventually(func(c *assert.CollectT) {
 		_, err := k.Dynamic.Resource(
 			world.ResourceOf(k.name, version),
-		).Namespace(
-			namespace,
-		).Create(k.Ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		).Namespace(namespace).Create(k.Ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		assert.True(c, apierrors.IsNotFound(err), "%v", err)
 	})
 }

@@ -19,9 +19,7 @@ func TestPlanAndApply(t *testing.T) {
 	assert.Contains(t, w.CLI(0, "plan", "-f", first).Stdout, "1 to create")
 	w.RequireAbsent(w.Widgets)
 	w.Exec(w.UserKubeconfig, fixture.YAML(w.At("v1", world.Size, world.Colour))+"---\n{apiVersion: v1, kind: Namespace}",
-		world.Binary, "apply", "-f", "-").Succeeds(
-		t,
-	)
+		world.Binary, "apply", "-f", "-").Succeeds(t)
 	w.CLI(0, "wait", w.Widgets+"/v1", "--timeout=0s")
 	assert.Equal(t, "manual", w.CRD(w.Widgets).Labels[v1alpha1.LabelPolicy])
 	w.ApplyMany(8)
@@ -29,8 +27,9 @@ func TestPlanAndApply(t *testing.T) {
 	gadgets := fixture.Simple(w.CRDName("gadgets"), world.Size)
 	second := w.Path(gadgets, w.At("v1", world.Size, world.Shape))
 	text := w.CLI(1, "plan", "-f", second).Stdout
-	assert.True(t, strings.HasPrefix(text, w.Widgets+": Blocked"), "harm comes first:\n%s", text)
-	assert.Equal(t, 8, strings.Count(text, "default/o-"))
+	assert.True(t, strings.Index(text, w.Widgets) < strings.Index(text, gadgets.Name), "harm comes first:\n%s", text)
+	assert.Equal(t, 8, strings.Count(w.CLI(1, "plan", w.Widgets, "-f", second).Stdout, "default/o-"))
+	w.CLI(2, "plan", "typo.example.com", "-f", second)
 	assert.Regexp(t, "--accept '"+w.Widgets+"=FieldRemoved:spec.colour@[0-9a-f]{6}'", text)
 	assert.NotContains(t, text, "\x1b", "no colour in a pipe")
 

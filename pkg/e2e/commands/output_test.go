@@ -60,9 +60,8 @@ func TestStatusAndEventsKeepToWhatNeedsAPerson(t *testing.T) {
 	w.CLI(2, "status", w.CRDName("gizmos"))
 
 	assert.Contains(t, w.AwaitEvent(w.Name, "Blocked").Message, "default/a")
-	events, err := w.Kube.CoreV1().Events(
-		metav1.NamespaceDefault,
-	).List(w.Ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + w.Name})
+	events, err := w.Kube.CoreV1().Events(metav1.NamespaceDefault).
+		List(w.Ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + w.Name})
 	require.NoError(t, err)
 	for _, event := range events.Items {
 		assert.NotEqual(t, "Current", event.Reason)

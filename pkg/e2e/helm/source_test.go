@@ -54,9 +54,7 @@ func TestRecordsInConfigMapsAreRead(t *testing.T) {
 			w.Kubeconfig,
 			"",
 			"env",
-			append([]string{"HELM_DRIVER=configmap"}, w.HelmArgs("helm3", "upgrade", "--install", "op", chart)...)...).Succeeds(
-			t,
-		)
+			append([]string{"HELM_DRIVER=configmap"}, w.HelmArgs("helm3", "upgrade", "--install", "op", chart)...)...).Succeeds(t)
 	}
 	w.CLI(0, "apply", "--helm-release", w.Name+"/op")
 	assert.True(t, w.Has(w.Widgets, "spec.shape"))

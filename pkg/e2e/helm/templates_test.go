@@ -171,3 +171,18 @@ func TestAStrandedReleaseIsFoundAndRepaired(t *testing.T) {
 		w.RequireSpec("v2", "own", "size: 2")
 	})
 }
+
+func TestPlanChecksACRDThatOnlyTheReleasesValuesSwitchOn(t *testing.T) {
+	w := world.Shared(t)
+	chart := func(version string, widgets *fixture.CRD) string {
+		return w.OwnChart("op", version, files{
+			"templates/a.yaml": "{{- if .Values.widgets }}\n" + fixture.YAML(widgets) + "{{- end }}",
+			"templates/b.yaml": fixture.YAML(gadgets(w, world.Size)),
+		})
+	}
+	w.Helm("helm4", "install", "op", chart("1.0.0", w.Widget(world.Size, world.Colour)), "--set", "widgets=true").Succeeds(t)
+	w.StoreWidget("a", "colour: red")
+	next := chart("2.0.0", w.Widget(world.Size))
+	assert.Contains(t, w.CLI(1, "plan", "--chart", next, "--release", "op", "-n", w.Name, "--adopt", "Always").Stdout, "default/a")
+	assert.Contains(t, w.CLI(1, "plan", "--chart", next, "--adopt", "Always").Stdout, "default/a", "the release is found by its chart")
+}

@@ -81,6 +81,11 @@ func TestUpgradeStopsBeforeHelmNarrowsATemplatedCRD(t *testing.T) {
 		w.PatchObject(w.Widgets, "v1", "a", `{"spec": {"size": 2}}`)
 		w.CLI(0, "restore", w.BackupFile())
 		w.RequireSpec("v1", "a", "size: 2, colour: red")
+
+		w.PatchObject(w.Widgets, "v1", "a", `{"spec": {"colour": null}}`)
+		again := w.HelmUpgrade(helm, "", "op", inTemplates(w, "3.0.0", w.Widget(world.Size, world.Shape))).Succeeds(w.T)
+		assert.True(w.T, w.Has(w.Widgets, "spec.shape"), "the restore's write is no conflict for Helm")
+		assert.NotContains(w.T, stopped.Stderr+again.Stderr, "switch it off")
 	})
 }
 
@@ -131,9 +136,7 @@ func TestThePluginUpgradesFromARepository(t *testing.T) {
 		w.Helm(helm, "package", withSubchart(w, "2.0.0", w.Widget(world.Size, world.Shape)), "--destination", www).Succeeds(w.T)
 		w.Helm(helm, "repo", "index", www).Succeeds(w.T)
 		w.Helm(helm, "repo", "add", "depot", d.URL, "--ca-file", d.CAFile, "--username", world.DepotUser, "--password",
-			world.DepotPassword).Succeeds(
-			w.T,
-		)
+			world.DepotPassword).Succeeds(w.T)
 
 		description, err := os.ReadFile(filepath.Join(testcluster.Root(), "scripts", "helm-plugin.yaml"))
 		require.NoError(w.T, err)

@@ -36,7 +36,7 @@ func TestEmptyCluster(t *testing.T) {
 		assert.Len(t, w.Writes(name), 1)
 	}
 	assert.Regexp(t, `default +True +True +False +4/4 ready: 4 Current`, w.RunKubectl("", "get", "crdpolicies").Stdout)
-	assert.Regexp(t, world.HelmCharts+` +Current +yes +v1 +Markers +policy default`, w.CLI(0, "status").Stdout)
+	assert.Regexp(t, world.HelmCharts+` +Current +yes +UpToDate +v1 +Markers +policy default`, w.CLI(0, "status").Stdout)
 	assert.Contains(t, w.CLI(0, "status", "default", "-o", "json").Stdout, `"managerAlive": true`)
 	w.AwaitEvent("default", "Ready")
 	for _, path := range []string{"/healthz", "/readyz"} {

@@ -47,9 +47,7 @@ func TestPolicyFollowsAChartInARegistry(t *testing.T) {
 	assert.False(t, w.Has(w.Widgets, "spec.shape"))
 	status := w.AwaitPolicy(w.Name, func(c *assert.CollectT, status v1alpha1.CRDPolicyStatus) { assert.Len(c, status.Sources, 1) })
 	pulled := w.Helm("helm4", "pull", "oci://"+d.Host+"/charts/operator", "--version=2.0.0+build.1", "--ca-file", d.CAFile,
-		"--destination", t.TempDir()).Succeeds(
-		t,
-	)
+		"--destination", t.TempDir()).Succeeds(t)
 	assert.Contains(t, pulled.Stdout+pulled.Stderr, "Digest: "+status.Sources[0].Digest)
 
 	t.Log("an edit of the rules fetches nothing")
@@ -115,9 +113,7 @@ func TestCommandsUseThePersonsLogins(t *testing.T) {
 	d.Publish("1.0.0", w.Widget(world.Size, world.Colour))
 	d.Publish("2.0.0", w.Widget(world.Size))
 	w.Helm("helm4", "repo", "add", "depot", d.URL, "--username", world.DepotUser, "--password", world.DepotPassword,
-		"--ca-file", d.CAFile).Succeeds(
-		t,
-	)
+		"--ca-file", d.CAFile).Succeeds(t)
 	const on = "--set=installCRDs=true"
 	oci, ca := "oci://"+d.Host+"/charts/operator", "--ca-file="+d.CAFile
 
@@ -172,9 +168,7 @@ func TestChartsAgreeWithHelm(t *testing.T) {
 		w.Helm(helm, "package", folder, "--destination", w.Bundles).Succeeds(t)
 		rendered := w.Helm(
 			helm,
-			append([]string{"template", "rel", folder, "--include-crds", "--kube-version", gitVersion}, flags...)...).Succeeds(
-			t,
-		)
+			append([]string{"template", "rel", folder, "--include-crds", "--kube-version", gitVersion}, flags...)...).Succeeds(t)
 		byHelm := w.File(helm+".yaml", rendered.Stdout)
 		for _, chart := range []string{folder, filepath.Join(w.Bundles, "operator-1.0.0.tgz")} {
 			compared := w.CLI(0, append([]string{"diff", byHelm, chart, "--release=rel", "--kube-version", gitVersion}, flags...)...)

@@ -334,10 +334,13 @@ func TestEachOfManyCRDsGetsItsEvent(t *testing.T) {
 	w.Manager()
 	w.Release("", crds...)
 	w.AwaitCondition(w.Name, v1alpha1.ConditionReady, true)
+	for i, crd := range crds {
+		crds[i] = fixture.Simple(crd.Name, world.Size+", "+world.Colour)
+	}
+	w.Release("", crds...)
 	w.Eventually(func(c *assert.CollectT) {
-		events, err := w.Kube.CoreV1().Events(
-			metav1.NamespaceDefault,
-		).List(w.Ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + w.Name + ",reason=Current"})
+		expanded := metav1.ListOptions{FieldSelector: "involvedObject.name=" + w.Name + ",reason=Expanded"}
+		events, err := w.Kube.CoreV1().Events(metav1.NamespaceDefault).List(w.Ctx, expanded)
 		require.NoError(c, err)
 		var named []string
 		for _, event := range events.Items {

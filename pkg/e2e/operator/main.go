@@ -72,9 +72,7 @@ func replicate(ctx context.Context, restConfig *rest.Config, patience time.Durat
 	kind.SetGroupVersionKind(
 		schema.GroupVersionKind{Group: "replication.storage.openshift.io", Version: "v1alpha1", Kind: "VolumeReplication"},
 	)
-	err = ctrl.NewControllerManagedBy(
-		manager,
-	).For(
+	err = ctrl.NewControllerManagedBy(manager).For(
 		kind,
 	).Complete(
 		reconcile.Func(func(_ context.Context, request ctrl.Request) (ctrl.Result, error) {

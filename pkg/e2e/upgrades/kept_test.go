@@ -119,7 +119,7 @@ func TestAnUndeclaredKeyIsKeptWheneverItComes(t *testing.T) {
 	require.Error(t, tryCreate(w, "v1", "high", "options: {level: 4}"), "the source's validation is in force")
 
 	w.PatchObject(w.Widgets, "v1", "late", `{"spec": {"options": null}}`)
-	assert.Contains(t, w.CLI(0, "apply", "-f", path).Stdout, "UnknownFieldsPruned:spec.options: kept until it is accepted")
+	assert.Contains(t, w.CLI(0, "apply", "-f", path, "--all").Stdout, "UnknownFieldsPruned:spec.options: kept until it is accepted")
 	w.CLI(0, "apply", "-f", path, "--accept", "UnknownFieldsPruned:spec.options")
 	requireEqualsSource(w, typed)
 }

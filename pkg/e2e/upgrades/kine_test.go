@@ -82,9 +82,8 @@ func outliveToken(w *world.World, token string) {
 	w.T.Helper()
 	// kine keeps its latest revisions however old they are.
 	w.InParallel(150, func(i int) error {
-		_, err := w.Kube.CoreV1().ConfigMaps(
-			w.Name,
-		).Create(w.Ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("filler-", i)}}, metav1.CreateOptions{})
+		_, err := w.Kube.CoreV1().ConfigMaps(w.Name).
+			Create(w.Ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("filler-", i)}}, metav1.CreateOptions{})
 		return err
 	})
 	w.Eventually(func(c *assert.CollectT) {

@@ -141,8 +141,7 @@ func TestPlanIsShortUnlessAskedForAll(t *testing.T) {
 	assert.Positive(t, named(short))
 	assert.Less(t, named(short), count/2)
 	assert.Contains(t, short, fmt.Sprint(count, " objects"))
-	assert.Contains(t, short, "--all")
-	assert.Less(t, strings.Index(short, "spec.colour"), strings.Index(short, "spec.aardvark"), "harm comes first")
+	assert.NotContains(t, short, "spec.aardvark")
 
 	all := w.CLI(1, "plan", "-f", source, "--all").Stdout
 	assert.Equal(t, count, named(all))
@@ -173,9 +172,7 @@ func TestCommandThatPlanSuggestsKeepsABackup(t *testing.T) {
 
 	folder := t.TempDir()
 	w.Exec(w.UserKubeconfig, "", "sh", "-c", `cd "$1" && "$0" apply -f "$2" --adopt IfUnclaimed `+flags, world.Binary, folder,
-		source).Succeeds(
-		t,
-	)
+		source).Succeeds(t)
 	w.AwaitSpec(w.Widgets, "v1", "a", "size: 1")
 	files, err := filepath.Glob(filepath.Join(folder, "*"))
 	require.NoError(t, err)

@@ -65,7 +65,7 @@ func TestRivalHidesAValueThatOnlyAKeptVersionHas(t *testing.T) {
 	next := w.Path(w.At("v2", world.Size))
 	w.CLI(1, "apply", "-f", next)
 	w.NarrowSchema()
-	assert.Contains(t, w.CLI(1, "apply", "-f", next).Stdout, "puts back what was kept of spec.colour")
+	assert.Contains(t, w.CLI(1, "apply", "-f", next, "--all").Stdout, "puts back what was kept of spec.colour")
 	w.AwaitSpec(w.Widgets, "v1", "a", "size: 1, colour: red")
 	w.PatchObject(w.Widgets, "v1", "a", `{"spec": {"colour": null}}`)
 	w.CLI(0, "apply", "-f", next)

@@ -32,7 +32,7 @@ func TestAVersionStaysInEveryCRDUntilTheReleaseCanFinish(t *testing.T) {
 	w.StoreWidget("red", "colour: red")
 	next := []*fixture.CRD{w.At("v2", world.Size), gadgets(w, "v2", world.Size)}
 
-	printed := w.CLI(1, "apply", "-f", w.Path(next...)).Stdout
+	printed := w.CLI(1, "apply", "-f", w.Path(next...), "--all").Stdout
 	assert.Contains(t, printed, "VersionRemoved:v1: later, when nothing in the release is held")
 	w.Store(next[1].Name, fixture.Object(next[1].Name, "v1", "by-the-old-operator", "size: 1"))
 	w.RequireSpec("v1", "red", "colour: red")
@@ -110,7 +110,7 @@ func TestRemoveWaitsAndAnyLaterRunFinishesIt(t *testing.T) {
 	next := w.At("v2", "size: {type: integer, maximum: 9}")
 	path := w.Path(next)
 
-	planned := w.CLI(0, "plan", "-f", path, "--remove-after", "1h").Stdout
+	planned := w.CLI(0, "plan", "-f", path, "--remove-after", "1h", "--all").Stdout
 	assert.Contains(t, planned, "VersionRemoved:v1: later, at ")
 	assert.Contains(t, planned, "1 with parts kept for later")
 	w.CLI(0, "apply", "-f", path, "--remove-after", "1h")

@@ -26,10 +26,9 @@ func Probe(ctx context.Context, clients *kube.Clients, manager string) error {
 	if err != nil {
 		return err
 	}
-	crd, err := clients.Metadata.Resource(
-		kube.CRDResource,
-	).Patch(ctx, v1alpha1.Resource(v1alpha1.CRDPolicyResourceName).String(), types.MergePatchType, patch,
-		metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: "crd-manager-probe"})
+	crd, err := clients.Metadata.Resource(kube.CRDResource).
+		Patch(ctx, v1alpha1.Resource(v1alpha1.CRDPolicyResourceName).String(), types.MergePatchType, patch,
+			metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: "crd-manager-probe"})
 	switch {
 	case err != nil:
 		return fmt.Errorf("the webhook cannot be tried: %w", err)

@@ -154,9 +154,7 @@ func (s subject) staleManagedFields() []Result {
 		return nil
 	}
 	if gone := slices.DeleteFunc(slices.Clone(versions),
-		func(version string) bool { return compat.FindVersion(&s.Spec, version) != nil }); len(
-		gone,
-	) > 0 {
+		func(version string) bool { return compat.FindVersion(&s.Spec, version) != nil }); len(gone) > 0 {
 		return s.result(StaleManagedFields, Error, s.migrate(), names,
 			"Server-side apply fails where managedFields name %s, which is gone. Stale entries are in %s.", prose.Few(gone),
 			some(names))

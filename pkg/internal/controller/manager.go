@@ -104,9 +104,7 @@ func (m *manager) run(ctx context.Context) (err error) {
 		return err
 	}
 	m.Distribution = cmp.Or(m.Distribution, plan.DetectDistribution(m.gitVersion))
-	if _, err := m.clients.Metadata.Resource(
-		kube.CRDResource,
-	).List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsForbidden(err) ||
+	if _, err := m.clients.Metadata.Resource(kube.CRDResource).List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsForbidden(err) ||
 		apierrors.IsUnauthorized(err) {
 		return fmt.Errorf("crd-manager must be able to list and watch CRDs: %w", err)
 	}

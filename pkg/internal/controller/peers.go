@@ -33,14 +33,14 @@ func (p *policy) Peer(ctx context.Context, name string, live *plan.CRD) (plan.Pe
 			return plan.Peer{Name: owner}, err
 		}
 	}
-	owner := plan.OwningPolicy(known, p.name, live)
-	if owner == nil {
+	owning := plan.OwningPolicy(known, p.name, live)
+	if owning == nil {
 		return plan.Peer{}, nil
 	}
-	peer := plan.Peer{Name: owner.Name}
-	if owner.Status.ServedBy != p.id() {
-		if lease, err := p.clients.ReadLease(ctx, owner.Status.ServedBy); err == nil {
-			peer.Manager = plan.LivenessOf(&owner.Status, lease.Held, lease.RenewedAt, time.Now())
+	peer := plan.Peer{Name: owning.Name}
+	if owning.Status.ServedBy != p.id() {
+		if lease, err := p.clients.ReadLease(ctx, owning.Status.ServedBy); err == nil {
+			peer.Manager = plan.LivenessOf(&owning.Status, lease.Held, lease.RenewedAt, time.Now())
 		}
 	}
 	return peer, nil

@@ -122,13 +122,9 @@ func Run(ctx context.Context, clients *kube.Clients, options Options) (*Report, 
 	for i := range report.CRDs {
 		outcome := &report.CRDs[i]
 		slices.SortFunc(outcome.Refused, func(a, b Refusal) int { return cmp.Compare(a.Object, b.Object) })
-		changes := len(
-			outcome.Recovered,
-		) + len(
+		changes := len(outcome.Recovered) + len(
 			outcome.Trimmed,
-		) + outcome.Moved + outcome.ManagedFields + outcome.OwnerReferences + len(
-			outcome.HelmReleases,
-		)
+		) + outcome.Moved + outcome.ManagedFields + outcome.OwnerReferences + len(outcome.HelmReleases)
 		switch {
 		case len(outcome.Refused) > 0:
 			outcome.State = Failed

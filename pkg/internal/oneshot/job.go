@@ -65,6 +65,7 @@ func (j *jobRun) run(ctx context.Context, distribution v1alpha1.Distribution, re
 	all, unmatched, err := plan.DesiredCRDs(plan.Input{
 		Policy: j.Policy, CRDs: j.Files.CRDs, InCluster: slices.Collect(maps.Keys(inCluster)), Distribution: distribution, Origin: j.Origin,
 		Once: j.Policy.UID == "", RemoveAfter: j.removeAfter(), HelmClaims: helmClaims, Hold: j.options.Hold,
+		WrittenByHelm: j.options.ForHelm,
 	})
 	if _, hasKind := inCluster[v1alpha1.Resource(v1alpha1.CRDPolicyResourceName).String()]; hasKind && err == nil {
 		err = j.listPolicies(ctx)
@@ -79,7 +80,6 @@ func (j *jobRun) run(ctx context.Context, distribution v1alpha1.Distribution, re
 	releases.Set(all)
 	for i, desired := range all {
 		delete(labelled, desired.Name)
-		desired.WrittenByHelm = j.options.ForHelm
 		cached := cmp.Or(inCluster[desired.Name], reconcile.Metadata{ResourceVersion: resourceVersion})
 		request := reconcile.Request{Desired: desired, Memory: reconcile.NewMemory(entries[desired.Name]), Cache: listed(cached), Policy: j}
 		running.Go(func() { results[i] = j.scheduler.Finish(ctx, request, &releases) })

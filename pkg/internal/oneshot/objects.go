@@ -53,9 +53,7 @@ func ApplyObject(ctx context.Context, clients *kube.Clients, object *unstructure
 	}
 	body, err := object.MarshalJSON()
 	if err == nil {
-		_, err = clients.Dynamic.Resource(
-			mapping.Resource,
-		).Namespace(
+		_, err = clients.Dynamic.Resource(mapping.Resource).Namespace(
 			object.GetNamespace(),
 		).Patch(ctx, object.GetName(), types.ApplyPatchType, body,
 			metav1.PatchOptions{FieldManager: objectsManager, Force: new(true), FieldValidation: metav1.FieldValidationStrict})

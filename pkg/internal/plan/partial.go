@@ -20,9 +20,7 @@ const maxRounds = 4
 // stand or fall together, and with the borrowed fields that they need.
 func (u update) heldBy(harms harm.Report) sets.Set[string] {
 	// A value that becomes the default would no longer count as one that someone set.
-	held := sets.KeySet(
-		harms,
-	).Union(
+	held := sets.KeySet(harms).Union(
 		u.findingIDs(func(f compat.Finding) bool { return f.Kind == compat.DefaultChanged && harms.LosesValueNear(f.Path()) }),
 	)
 	for _, tally := range harms {

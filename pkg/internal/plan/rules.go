@@ -90,8 +90,9 @@ type Input struct {
 	RemoveAfter time.Duration
 	// HelmClaims has, by CRD, the Helm release that has it in its templates, or soon will.
 	HelmClaims map[string]string
-	// Hold, if any, is for every CRD.
-	Hold Hold
+	// Hold, if any, is for every CRD, and so is WrittenByHelm.
+	Hold          Hold
+	WrittenByHelm bool
 }
 
 func isGlob(name string) bool { return strings.ContainsAny(name, "*?") }
@@ -158,7 +159,7 @@ func DesiredCRDs(in Input) (all []Desired, unmatched []v1alpha1.Rule, err error)
 		if desired.Rule, err = fold(name, rules, defaultRule(desired.Source, in.RemoveAfter)); err != nil {
 			return nil, nil, err
 		}
-		desired.Hold = cmp.Or(in.Hold, holdOf(desired.Source, lastSeen[name]))
+		desired.Hold, desired.WrittenByHelm = cmp.Or(in.Hold, holdOf(desired.Source, lastSeen[name])), in.WrittenByHelm
 		if desired.Source.IsTemplated() && desired.Adopt != v1alpha1.AdoptAlways {
 			desired.LeftTo = helmOwners[desired.Source.From]
 			// A command runs ahead of Helm, and cannot wait for it.

@@ -30,13 +30,11 @@ func (r *run) failed(ctx context.Context, decision plan.Decision, err error) (st
 			fmt.Sprintf("The rest of the update cannot be checked: %v.", err)), 0, nil
 	case isBackupError:
 		return decision.Troubled(
-				v1alpha1.StateBlocked,
-				v1alpha1.ReasonBackupFailed,
-				fmt.Sprintf("The accepted loss waits, because its backup failed: %s. "+
-					"%s", refusal.Of(err).Reason, r.Desired.ToSaveElsewhere()),
-			), r.Memory.retryAfter(
-				needsPerson,
-			), nil
+			v1alpha1.StateBlocked,
+			v1alpha1.ReasonBackupFailed,
+			fmt.Sprintf("The accepted loss waits, because its backup failed: %s. "+
+				"%s", refusal.Of(err).Reason, r.Desired.ToSaveElsewhere()),
+		), r.Memory.retryAfter(needsPerson), nil
 	case errors.Is(err, errAltered):
 		return decision.Troubled(v1alpha1.StateRejected, v1alpha1.ReasonInvalid, "The API server does not keep what is written. "+
 			"Exempt the CRD from the mutating admission that changes it, or take out of the source what this server is too old for. "+

@@ -177,7 +177,7 @@ func (r rendering) render(ctx context.Context, unpacked chart.Files, files *mani
 	if r.options.Cluster, err = r.env.Cluster(ctx); err != nil {
 		return Info{}, fmt.Errorf("%s: %w: %w", r.of, ErrUnavailable, err)
 	}
-	if r.env.OnChart != nil && !r.options.HasSecretValues {
+	if r.env.OnChart != nil {
 		r.env.OnChart(unpacked)
 	}
 	r.options.HidesOwnAPIs = true

@@ -132,9 +132,7 @@ func (w *World) ownRequests(probe string) string {
 }
 
 func (w *World) probeAdmission(name string) error {
-	_, err := w.Kube.CoreV1().ConfigMaps(
-		w.Name,
-	).Create(w.Ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}},
+	_, err := w.Kube.CoreV1().ConfigMaps(w.Name).Create(w.Ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}},
 		metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	return err
 }

@@ -15,9 +15,8 @@ import (
 func (w *World) BackdateLease(namespace, manager string, by time.Duration) {
 	w.T.Helper()
 	patch := fmt.Sprintf(`{"spec": {"renewTime": %q}}`, time.Now().Add(-by).UTC().Format(metav1.RFC3339Micro))
-	_, err := w.Kube.CoordinationV1().Leases(
-		namespace,
-	).Patch(w.Ctx, "crd-manager-"+manager, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	_, err := w.Kube.CoordinationV1().Leases(namespace).
+		Patch(w.Ctx, "crd-manager-"+manager, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	require.NoError(w.T, err)
 }
 

@@ -77,9 +77,7 @@ func New(version string) *Metrics {
 		prometheus.GaugeOpts{
 			Name: prefix + "build_info", Help: "1, with the version as a label.", ConstLabels: prometheus.Labels{"version": version},
 		},
-	).Set(
-		1,
-	)
+	).Set(1)
 	registry.MustRegister(prometheus.CollectorFunc(m.collectStatuses), collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	lasso.MustRegisterWithWorkqueue(registry)

@@ -122,9 +122,7 @@ func (c Change) versionPaths() (paths []writePath) {
 		}
 		paths = append(paths, path)
 
-		if storage := compat.StorageVersion(
-			c.Desired,
-		); compat.HasWebhook(c.Live) && !compat.HasWebhook(c.Desired) && !version.Storage &&
+		if storage := compat.StorageVersion(c.Desired); compat.HasWebhook(c.Live) && !compat.HasWebhook(c.Desired) && !version.Storage &&
 			version.Served {
 			// With the webhook gone, this version prunes the object as it is stored.
 			paths = append(paths, writePath{
