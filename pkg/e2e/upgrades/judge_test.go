@@ -176,7 +176,7 @@ func TestValueThatAWebhookDropsHoldsTheMoveOfStorage(t *testing.T) {
 				return nil
 			}))
 
-			assert.Contains(t, w.CLI(1, "apply", "-f", source).Stdout, path+": lost in 1 object")
+			assert.Contains(t, w.CLI(1, "apply", "-f", source, "--all").Stdout, path+": lost in 1 object")
 			assert.Equal(t, "v1", compat.StorageVersion(awaitLiveSchema(w)))
 			w.PatchObject(w.Widgets, "v1", "a", `{"metadata": {"labels": {"written": "since"}}}`)
 			w.RequireSpec("v1", "a", "size: 7, zone: north")

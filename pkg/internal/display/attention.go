@@ -48,7 +48,7 @@ func (r Run) renderAttention(p *Page) {
 // renderHarm names what each finding does, and then the objects, once.
 func (r Run) renderHarm(p *Page, crd CRDRun) {
 	harmful := slices.DeleteFunc(slices.Clone(crd.Findings), func(f Finding) bool { return f.Count == 0 })
-	if len(harmful) == 0 || crd.mayRollBack {
+	if len(harmful) == 0 {
 		return
 	}
 	accepted := slices.DeleteFunc(slices.Clone(harmful), Finding.holds)

@@ -50,8 +50,8 @@ func (u update) takeoverNotes() []string {
 	case u.observed.StaleClaim != "":
 		return []string{"it is adopted: it " + u.observed.describeStaleClaim()}
 	}
-	return []string{"adopting it takes it from " + release + ". Only once it is taken, switch it off in that chart's values: until then, " +
-		"Helm 3 overwrites it at the next upgrade, and Helm 4 fails on the conflict. An upgrade that drops it then leaves it in place"}
+	return []string{"adopting takes it from " + release + ". Once it is taken, switch it off in that chart's values, " +
+		"or Helm 3 overwrites it and Helm 4 fails on the conflict"}
 }
 
 // findHelmUsers comes ahead of removing a version. Helm cannot upgrade a release whose stored manifest names one that is gone.
