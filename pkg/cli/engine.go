@@ -44,7 +44,7 @@ func (e *engineFlags) addTo(cmd *cobra.Command) {
 		"[CRD=]FINDING to apply once despite its harm; without CRD=, for every CRD given (repeatable)")
 	flags.BoolVar(&e.noBackup, "no-backup", false, "take an accepted loss without saving the harmed objects, and even if they may not be read")
 	removeAfterVar(flags, &e.removeAfter, 0)
-	flags.BoolVar(&e.all, "all", false, "show every CRD in detail, with every finding, path and object")
+	flags.BoolVar(&e.all, "all", false, "show each CRD that changes in detail, with every finding, path and object")
 	flags.BoolVar(&e.showValues, "show-values", false, "show the values that would be lost; they may be secret")
 }
 

@@ -78,6 +78,9 @@ func TestTemplatesThatNeverEndAreRefused(t *testing.T) {
 		_, stderr := crdManager(t, 2, widgetsWith(""), "diff", "-", chartWith(t, files))
 		assert.Contains(t, stderr, "rendering was stopped", name)
 	}
+	including := chartWith(t, map[string]string{"templates/a.yaml": `{{ define "a" }}{{ include "a" . }}{{ end }}{{ include "a" . }}`})
+	_, stderr := crdManager(t, 2, widgetsWith(""), "diff", "-", including)
+	assert.Contains(t, stderr, "the template a includes itself")
 }
 
 func TestChartsAreReadAsHelmReadsThem(t *testing.T) {
@@ -112,7 +115,7 @@ func TestDiffOfPolicyFiles(t *testing.T) {
 	root := folder(t, map[string]string{
 		"old/a.yaml": widgetsWith(sizeField + colourField), "new/a.yaml": widgetsWith(sizeField),
 		"new.yaml":      policyWith("{directory: new}", ""),
-		"accepted.yaml": policyWith("{directory: new}", `{name: "*", accept: ["FieldRemoved:spec.colour"]}`),
+		"accepted.yaml": policyWith("{directory: new}", `{name: widgets.example.com, accept: ["FieldRemoved:spec.colour"]}`),
 		"live.yaml":     policyWith("{configMap: crds}", ""),
 	})
 	diff := func(code int, name string) string {

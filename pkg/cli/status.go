@@ -15,7 +15,7 @@ func newStatus(global *globalFlags) *cobra.Command {
 		Short: "Show how policies and their CRDs stand",
 		Long: `Show how policies and their CRDs stand, and whether a manager is alive to keep that true.
 
-A CRD may be named by a glob.
+A CRD may be named by a glob. What a command has written belongs to no policy; audit tells how that stands.
 Exits 1 if a policy, or a CRD that is named, is not ready, or if there is no policy.`,
 		Example: `  crd-manager status --problems
   crd-manager status '*.cert-manager.io'`,

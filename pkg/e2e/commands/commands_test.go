@@ -27,7 +27,7 @@ func TestPlanAndApply(t *testing.T) {
 	gadgets := fixture.Simple(w.CRDName("gadgets"), world.Size)
 	second := w.Path(gadgets, w.At("v1", world.Size, world.Shape))
 	text := w.CLI(1, "plan", "-f", second).Stdout
-	assert.True(t, strings.Index(text, w.Widgets) < strings.Index(text, gadgets.Name), "harm comes first:\n%s", text)
+	assert.Less(t, strings.Index(text, w.Widgets), strings.Index(text, gadgets.Name), "harm comes first:\n%s", text)
 	assert.Equal(t, 8, strings.Count(w.CLI(1, "plan", w.Widgets, "-f", second).Stdout, "default/o-"))
 	w.CLI(2, "plan", "typo.example.com", "-f", second)
 	assert.Regexp(t, "--accept '"+w.Widgets+"=FieldRemoved:spec.colour@[0-9a-f]{6}'", text)

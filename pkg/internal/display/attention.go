@@ -2,6 +2,7 @@ package display
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -26,7 +27,7 @@ func (r Run) renderAttention(p *Page) {
 		case crd.mayRollBack && crd.OK && !crd.Degraded:
 			others.add(crd.Name, "The source is older, so nothing is taken away.")
 		case crd.mayAssumeNewer && crd.OK && !crd.Degraded:
-			others.add(crd.Name, "The source lacks parts of the live CRD, and nothing shows that it is the newer, so nothing is taken away.")
+			others.add(crd.Name, firstSentence(crd.Message))
 		case crd.needsAttention():
 			troubles.add(crd.Name, crd.Message)
 		default:
@@ -43,6 +44,12 @@ func (r Run) renderAttention(p *Page) {
 	}
 	troubles.render(p, len(troubles))
 	others.render(p, maxRemarks)
+}
+
+// firstSentence is the cause, where the rest would repeat the findings and the step.
+func firstSentence(message string) string {
+	cause, _, _ := strings.Cut(message, ". ")
+	return strings.TrimSuffix(cause, ".") + "."
 }
 
 // renderHarm names what each finding does, and then the objects, once.

@@ -23,7 +23,7 @@ func (b Backups) Render(p *Page) {
 		where, column = "any namespace that this account can search", func(namespace string) string { return namespace + "\t" }
 	}
 	if len(b.Backups) == 0 {
-		p.line("There is no backup in %s.", where)
+		p.line("There is no backup in %s. That of a command is a file, which restore takes by its path.", where)
 		return
 	}
 	table := tabwriter.NewWriter(p, 0, 0, 3, ' ', 0)

@@ -41,7 +41,7 @@ func (d Diff) Markdown() string {
 
 // Markdown is the run as a pull request's comment. What needs a person stands in a block, so that it can be pasted.
 func (r Run) Markdown() string {
-	outcome, rest := "failed", &Page{}
+	outcome, rest := "needs attention", &Page{}
 	if r.OK {
 		outcome = "passed"
 	}

@@ -27,7 +27,7 @@ func TestLastLineOfARun(t *testing.T) {
 		"2 CRDs: 2 unchanged. All in order.":            applied(current(widgets), current(gadgets)),
 		"1 CRD: 1 unchanged. All in order.":             applied(required),
 		"1 CRD: 1 unchanged. 1 in need of attention.":   applied(ownerGone),
-		"2 CRDs: 2 unchanged. 1 held.":                  applied(blocked(widgets), current(gadgets)),
+		"2 CRDs: 1 unchanged. 1 held.":                  applied(blocked(widgets), current(gadgets)),
 		"1 CRD: 1 unchanged. 1 ahead of the source.":    applied(inState(widgets, v1alpha1.StateAhead)),
 		"1 CRD: 1 unchanged. 1 not checked.":            applied(untried),
 		"0 CRDs; 1 other object skipped. All in order.": {Skipped: 1},
@@ -59,7 +59,7 @@ func TestARunAsMarkdown(t *testing.T) {
 	foreign := inState(gadgets, v1alpha1.StateForeign)
 	foreign.Owner, foreign.Message = "a|b @c", "``` is text"
 	text := display.NewRun(applied(blocked(widgets, removal("spec.colour", "default/a")), foreign), display.View{}).Markdown()
-	assert.Contains(t, text, "### CRD plan: failed\n")
+	assert.Contains(t, text, "### CRD plan: needs attention\n")
 	assert.Contains(t, text, "| `widgets.example.com` | Blocked | 1 held |\n")
 	assert.Contains(t, text, "`left to a\\|b @c`")
 	assert.Contains(t, text, "\n````text\nwidgets.example.com\n  ! FieldRemoved:spec.colour")
@@ -69,7 +69,7 @@ func TestNamedCRDsAreShownInDetail(t *testing.T) {
 	changed := current(widgets)
 	changed.Additions = []string{"adds spec.shape"}
 	text := render(display.NewRun(applied(changed, blocked(gadgets)), display.View{Only: []string{"wid*"}}))
-	assert.Equal(t, lines(widgets+": Current", "  + adds spec.shape", "", "2 CRDs: 2 unchanged. 1 held."), text)
+	assert.Equal(t, lines(widgets+": Current", "  + adds spec.shape", "", "2 CRDs: 1 unchanged. 1 held."), text)
 }
 
 func TestAHeldReleaseTellsWhatComesLater(t *testing.T) {
@@ -91,7 +91,7 @@ func TestAHeldReleaseTellsWhatComesLater(t *testing.T) {
 	assert.Contains(t, ofHeld, "RequiredAdded:spec.size\n")
 	assert.Contains(t, ofWaiting, "StorageChanged:v2: later, when every CRD of the release can be made ready\n")
 	assert.Contains(t, ofWaiting, "VersionRemoved:v1: later, when nothing in the release is held\n")
-	assert.Equal(t, "2 CRDs: 2 unchanged. 1 held, 1 waiting for the rest of the release.", lastLine(text))
+	assert.Equal(t, "2 CRDs. 1 held, 1 waiting for the rest of the release.", lastLine(text))
 }
 
 func TestGravestCRDsComeFirst(t *testing.T) {

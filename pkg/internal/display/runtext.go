@@ -93,7 +93,7 @@ func (r Run) summary(p *Page) string {
 	var done counts
 	done.add(r.count(CRDRun.isCreated), created)
 	done.add(r.count(func(c CRDRun) bool { return c.isWritten() && !c.isCreated() }), updated)
-	done.add(r.count(func(c CRDRun) bool { return !c.isWritten() }), "unchanged")
+	done.add(r.count(func(c CRDRun) bool { return !c.isWritten() && !c.isHeld() && !c.waitsForRelease() }), "unchanged")
 	done.add(r.count(func(c CRDRun) bool { return c.State == v1alpha1.StateCurrent && len(c.Kept) > 0 }), "with parts kept for later")
 	summary := strings.TrimSuffix(prose.Count(len(r.CRDs)+len(r.hidden), "CRD")+": "+strings.Join(done, ", "), ": ")
 	summary += skippedNote(r.Skipped) + ". "

@@ -81,7 +81,7 @@ func (c CRDRun) change() string {
 		parts = append(parts, "objects rewritten")
 	}
 	parts.add(later, c.whenLater())
-	parts.add(backward, "not taken back")
+	parts.add(backward, "kept beyond the source")
 	parts.add(held, "held")
 	switch {
 	case len(parts) > 0:

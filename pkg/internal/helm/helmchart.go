@@ -19,15 +19,15 @@ var helmCharts = schema.GroupVersionResource{Group: "helm.cattle.io", Version: "
 // ErrNoHelmChart means that k3s and rke2 have not installed a release, as far as can be seen.
 var ErrNoHelmChart = errors.New("no HelmChart has installed it")
 
-// HelmChart is where k3s or rke2 got a release's chart: from Content, or else from Chart and Repo.
-type HelmChart struct {
+// ChartResource is where k3s or rke2 got a release's chart: from Content, or else from Chart and Repo.
+type ChartResource struct {
 	cache.ObjectName
 	Chart, Repo string
 	Content     []byte
 }
 
 // HelmChartOf finds the HelmChart that installed a release. It has the release's name, in any namespace.
-func (r *Reader) HelmChartOf(ctx context.Context, release cache.ObjectName) (HelmChart, error) {
+func (r *Reader) HelmChartOf(ctx context.Context, release cache.ObjectName) (ChartResource, error) {
 	named := metav1.ListOptions{FieldSelector: "metadata.name=" + release.Name}
 	for _, namespace := range []string{metav1.NamespaceAll, release.Namespace, metav1.NamespaceSystem} {
 		list, err := r.clients.Dynamic.Resource(helmCharts).Namespace(namespace).List(ctx, named)
@@ -38,7 +38,7 @@ func (r *Reader) HelmChartOf(ctx context.Context, release cache.ObjectName) (Hel
 			break
 		}
 		if err != nil {
-			return HelmChart{}, err
+			return ChartResource{}, err
 		}
 		for _, object := range list.Items {
 			if cmp.Or(specText(object, "targetNamespace"), object.GetNamespace()) == release.Namespace {
@@ -49,11 +49,11 @@ func (r *Reader) HelmChartOf(ctx context.Context, release cache.ObjectName) (Hel
 			break
 		}
 	}
-	return HelmChart{}, ErrNoHelmChart
+	return ChartResource{}, ErrNoHelmChart
 }
 
-func helmChartIn(object unstructured.Unstructured) (found HelmChart, err error) {
-	found = HelmChart{ObjectName: cache.MetaObjectToName(&object), Chart: specText(object, "chart"), Repo: specText(object, "repo")}
+func helmChartIn(object unstructured.Unstructured) (found ChartResource, err error) {
+	found = ChartResource{ObjectName: cache.MetaObjectToName(&object), Chart: specText(object, "chart"), Repo: specText(object, "repo")}
 	if found.Content, err = base64.StdEncoding.DecodeString(specText(object, "chartContent")); err != nil {
 		return found, fmt.Errorf("the chartContent of the HelmChart %s is not base64", found.ObjectName)
 	}

@@ -53,7 +53,7 @@ type Release struct {
 }
 
 // Title names the release in messages.
-func (r Release) Title() string { return "Helm release " + r.ObjectName.String() }
+func (r Release) Title() string { return "Helm release " + r.String() }
 
 // IsUninstalled is true of a release whose history was kept.
 func (r Release) IsUninstalled() bool { return r.Latest.Status == common.StatusUninstalled }

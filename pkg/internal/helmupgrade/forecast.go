@@ -115,7 +115,7 @@ func upgradesTo(ctx context.Context, clients *kube.Clients, reader *helm.Reader,
 		if why, isUnknown := errors.AsType[unknownError](err); isUnknown {
 			message := fmt.Sprintf("What Helm would do to %s is not checked: %v.", release.Title(), why)
 			notes, err = append(notes,
-				v1alpha1.Note{Reason: v1alpha1.NoteReleaseIncomplete, Subject: release.ObjectName.String(), Message: message}), nil
+				v1alpha1.Note{Reason: v1alpha1.NoteReleaseIncomplete, Subject: release.String(), Message: message}), nil
 			continue
 		}
 		upgrades = append(upgrades, upgrade)

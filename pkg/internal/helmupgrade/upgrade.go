@@ -67,7 +67,7 @@ func Run(ctx context.Context, clients *kube.Clients, gitVersion string, options 
 	if u.temporary, err = os.MkdirTemp("", "crd-manager-helm-"); err != nil {
 		return err
 	}
-	defer os.RemoveAll(u.temporary)
+	defer func() { _ = os.RemoveAll(u.temporary) }() // the outcome of the upgrade matters more
 
 	if err := u.learn(ctx); err != nil {
 		return err

@@ -80,7 +80,7 @@ func readReleases(ctx context.Context, clients *kube.Clients, report *Report) (a
 func moveRelease(
 	ctx context.Context, reader *helm.Reader, release helm.Summarized, spec *compat.Spec, isDryRun bool,
 ) (MovedRelease, error) {
-	moved := MovedRelease{Name: release.ObjectName.String(), From: release.Unserved(spec), To: compat.StorageVersion(spec)}
+	moved := MovedRelease{Name: release.String(), From: release.Unserved(spec), To: compat.StorageVersion(spec)}
 	if served := compat.ServedVersions(spec); !slices.Contains(served, moved.To) {
 		moved.To = served[0]
 	}

@@ -69,7 +69,8 @@ func Status(ctx context.Context, clients *kube.Clients, filter StatusFilter) (st
 		states = append(states, state)
 	}
 	if unused.Len() > 0 {
-		return nil, false, fmt.Errorf(`there is no policy %q, and none has such a CRD; "crd-manager status" lists them`, sets.List(unused)[0])
+		return nil, false, fmt.Errorf(`there is no policy %q, and none has such a CRD; "crd-manager status" lists them. `+
+			`For a CRD that only a command has written, run "crd-manager audit"`, sets.List(unused)[0])
 	}
 	return states, ready, nil
 }

@@ -31,33 +31,33 @@ func TestStatus(t *testing.T) {
 				policies = append(policies, c.policy("", status))
 			}
 			c.setPolicies(policies...)
-			states, isReady, err := oneshot.Status(t.Context(), c.clients(), "")
+			states, isReady, err := oneshot.Status(t.Context(), c.clients(), oneshot.StatusFilter{})
 			require.NoError(t, err)
 			assert.Len(t, states, len(policies))
 			assert.Equal(t, test.ready, isReady)
 		})
 	}
 	run(t, "no manager has ever run", func(t *testing.T, c *cluster) {
-		states, isReady, err := oneshot.Status(t.Context(), c.clients(), "")
+		states, isReady, err := oneshot.Status(t.Context(), c.clients(), oneshot.StatusFilter{})
 		require.NoError(t, err)
 		assert.Empty(t, states)
 		assert.False(t, isReady)
 	})
 	run(t, "the named policy does not exist", func(t *testing.T, c *cluster) {
-		_, _, err := oneshot.Status(t.Context(), c.clients(), "shop")
+		_, _, err := oneshot.Status(t.Context(), c.clients(), oneshot.StatusFilter{Names: []string{"shop"}})
 		require.EqualError(t, err, `there is no policy "shop"; "crd-manager status" lists them`)
 	})
 	run(t, "the manager holds its lease", func(t *testing.T, c *cluster) {
 		c.setPolicies(c.policy("", ready))
 		c.setLease(time.Second)
-		states, _, err := oneshot.Status(t.Context(), c.clients(), "shop")
+		states, _, err := oneshot.Status(t.Context(), c.clients(), oneshot.StatusFilter{Names: []string{"shop"}})
 		require.NoError(t, err)
 		assert.True(t, states[0].Lease.Held)
 	})
 	run(t, "the lease may not be read", func(t *testing.T, c *cluster) {
 		c.setPolicies(c.policy("", ready))
 		c.answers[leasePath] = http.StatusForbidden
-		states, isReady, err := oneshot.Status(t.Context(), c.clients(), "shop")
+		states, isReady, err := oneshot.Status(t.Context(), c.clients(), oneshot.StatusFilter{Names: []string{"shop"}})
 		require.NoError(t, err)
 		require.Error(t, states[0].LeaseErr)
 		assert.True(t, isReady)

@@ -65,13 +65,13 @@ func TestStoredCRDsGetNoNeedlessWrite(t *testing.T) {
 		{first, "createds", plan.NoOp, v1alpha1.StateCurrent, v1alpha1.ReasonUpToDate},
 		{first, "adopteds", plan.NoOp, v1alpha1.StateCurrent, v1alpha1.ReasonUpToDate},
 		{first, "aheads", plan.Inspect, v1alpha1.StateAhead, v1alpha1.ReasonOlderSource},
-		{first, "blockeds", plan.Inspect, v1alpha1.StateBlocked, v1alpha1.ReasonInspecting},
-		{first, "fenceds", plan.Inspect, v1alpha1.StateBlocked, v1alpha1.ReasonInspecting},
+		{first, "blockeds", plan.Inspect, v1alpha1.StatePending, v1alpha1.ReasonInspecting},
+		{first, "fenceds", plan.Inspect, v1alpha1.StatePending, v1alpha1.ReasonInspecting},
 		{second, "assumeds", plan.NoOp, v1alpha1.StateCurrent, v1alpha1.ReasonUpToDate},
 		{second, "charteds", plan.NoOp, v1alpha1.StateCurrent, v1alpha1.ReasonUpToDate},
 		{second, "converteds", plan.NoOp, v1alpha1.StateCurrent, v1alpha1.ReasonUpToDate},
 		{second, "hiddens", plan.NoOp, v1alpha1.StateBlocked, v1alpha1.ReasonInspectionFailed},
-		{second, "borroweds", plan.Inspect, v1alpha1.StateBlocked, v1alpha1.ReasonInspecting},
+		{second, "borroweds", plan.Inspect, v1alpha1.StatePending, v1alpha1.ReasonInspecting},
 	} {
 		t.Run(string(test.release)+"/"+test.plural, func(t *testing.T) {
 			live := test.release.storedCRD(t, test.plural)

@@ -38,7 +38,7 @@ func step(policy *v1alpha1.CRDPolicy, revision string, outcome *plan.Status, fai
 func TestEventsOnlyOnTransitions(t *testing.T) {
 	policy := &v1alpha1.CRDPolicy{}
 	assert.Empty(t, step(policy, "", nil))
-	assert.Equal(t, []string{"Current", "Ready"}, step(policy, "", current()))
+	assert.Equal(t, []string{"Ready"}, step(policy, "", current()))
 	before := policy.Status.DeepCopy()
 	assert.Empty(t, step(policy, "", current()))
 	assert.Empty(t, step(policy, "", nil), "as after a restart")

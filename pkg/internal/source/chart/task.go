@@ -53,6 +53,10 @@ func (o Options) describe(err error) string {
 	if o.HasSecretValues {
 		return ErrWithSecretValues.Error()
 	}
+	if _, name, isEndless := strings.Cut(err.Error(), "nested reference name: "); isEndless {
+		name, _, _ = strings.Cut(name, ":")
+		return fmt.Sprintf("the template %s includes itself without end", prose.Clip(name, maxError))
+	}
 	return prose.Clip(strings.Join(strings.Fields(err.Error()), " "), maxError)
 }
 

@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	// MaxBytes and MaxTime are the limits of one task.
+	// MaxBytes is the memory that one task may take.
 	MaxBytes = 224 << 20
-	MaxTime  = 30 * time.Second
+	// MaxTime is how long it may take.
+	MaxTime = 30 * time.Second
 	// RetryAfter is how long the same work is not tried again, once it has passed a limit.
 	RetryAfter = 10 * time.Minute
 

@@ -90,7 +90,8 @@ func (f *Files) addEntries(shownAs string, entries map[string][]byte, add func(n
 	}
 	taken := map[string]bool{}
 	isTaken := func(name string) bool {
-		for ; name != "." && name != "/" && !taken[name]; name = path.Dir(name) {
+		for name != "." && name != "/" && !taken[name] {
+			name = path.Dir(name)
 		}
 		return taken[name]
 	}
