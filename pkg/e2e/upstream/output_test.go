@@ -21,7 +21,7 @@ func TestPlansOfRealUpgradesFitAScreen(t *testing.T) {
 			h.World = world.New(t, h.Cluster).WithFastBinary()
 			h.CLI(0, "apply", "-f", h.Oldest())
 			h.StoreSamples(h.Releases[0])
-			text := h.CLI(world.AnyCode, "plan", "-f", h.Newest()).Stdout
+			text := h.Exec(h.UserKubeconfig, "", h.Program, "plan", "-f", h.Newest()).Stdout
 
 			held := 0
 			if count := regexp.MustCompile(`(\d+) held[,.]`).FindAllStringSubmatch(text, -1); count != nil {

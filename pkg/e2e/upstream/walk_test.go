@@ -154,7 +154,7 @@ func TestStandardChannelLeavesTheExperimentalOneOfItsRelease(t *testing.T) {
 	for i, crd := range crds {
 		crds[i] = w.CRD(crd.Name)
 	}
-	result := w.CLI(0, "apply", "--adopt", "IfUnclaimed", "-f", standard)
+	result := w.CLI(0, "apply", "--adopt", "IfUnclaimed", "-f", standard, "--all")
 	assert.Contains(t, result.Stdout, "bundle-version is v1.1.0 in both")
 	assert.Contains(t, result.Stdout, "--assume-newer")
 	assert.NotContains(t, result.Stdout, "--accept")

@@ -45,7 +45,7 @@ func TestStatus(t *testing.T) {
 	})
 	run(t, "the named policy does not exist", func(t *testing.T, c *cluster) {
 		_, _, err := oneshot.Status(t.Context(), c.clients(), oneshot.StatusFilter{Names: []string{"shop"}})
-		require.EqualError(t, err, `there is no policy "shop"; "crd-manager status" lists them`)
+		require.ErrorContains(t, err, `there is no policy "shop", and none has such a CRD`)
 	})
 	run(t, "the manager holds its lease", func(t *testing.T, c *cluster) {
 		c.setPolicies(c.policy("", ready))

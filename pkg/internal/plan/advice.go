@@ -85,7 +85,7 @@ func (desired Desired) ToKeepVersion(version string) string {
 	const move = "Move those clients to a newer version"
 	switch desired.Origin {
 	case FromFlags:
-		return move + "; --remove-after never keeps this one served"
+		return move + ", or keep this one served with --remove-after=never"
 	case FromGo:
 		return move
 	}
