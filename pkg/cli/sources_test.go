@@ -49,9 +49,11 @@ func TestAKustomizationIsBuilt(t *testing.T) {
 	t.Parallel()
 	patched := folder(t, map[string]string{
 		"kustomization.yaml": colourPatch, "bases/widgets.yaml": widgetsWith(sizeField), "patches/unused.yaml": widgetsWith(""),
+		"gadgets.yaml": fixture.YAML(fixture.Simple("gadgets.example.com", "")),
 	})
-	stdout, _ := crdManager(t, 0, widgetsWith(sizeField+colourField), "diff", "-", patched, "--recursive")
+	stdout, stderr := crdManager(t, 0, widgetsWith(sizeField+colourField), "diff", "-", patched, "--recursive")
 	assert.Contains(t, stdout, "1 CRD compared, 1 unchanged")
+	assert.Contains(t, stderr, "gadgets.yaml are not read")
 }
 
 func TestAPolicysKustomizationStaysInItsFolder(t *testing.T) {

@@ -43,12 +43,17 @@ func forEachHistory(t *testing.T, test func(h world.History)) {
 
 func TestReleaseHistoriesWithoutObjects(t *testing.T) {
 	forEachHistory(t, func(h world.History) {
+		var last v1alpha1.CRDPolicyStatus
 		for _, release := range h.Releases {
-			for _, entry := range h.MoveTo(release, "").CRDs {
+			last = h.MoveTo(release, "")
+			for _, entry := range last.CRDs {
 				require.Equal(h.T, v1alpha1.StateCurrent, entry.State, "%s: %+v", release, entry)
 			}
 		}
 		for _, crd := range h.ReadCRDs(filepath.Join(h.Root, h.Project, h.Releases[len(h.Releases)-1])) {
+			if _, isListed := last.ByName()[crd.Name]; !isListed && h.Project == "gateway-api-experimental" {
+				continue // its kustomization leaves one file out
+			}
 			comparison := compat.Compare(&h.CRD(crd.Name).Spec, fixture.Stored(crd))
 			assert.Empty(h.T, comparison.Findings, crd.Name)
 			assert.Empty(h.T, slices.DeleteFunc(comparison.Additions, func(addition string) bool {

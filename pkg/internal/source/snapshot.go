@@ -194,7 +194,7 @@ func (c content) isDue() bool {
 
 func (e Entry) read(ctx context.Context, files *manifest.Files) (read content, own []manifest.File) {
 	first, size := len(files.List), files.Size()
-	files.Unread, files.Charts = nil, nil
+	files.Unread, files.Charts, files.Unlisted = nil, nil, nil
 	files.Kustomize = func(folder manifest.Kustomization) ([]byte, error) { return kustomize.Build(ctx, folder) }
 	read.Info, read.err = e.Read(ctx, files)
 	own, read.size = files.List[first:], files.Size()-size
@@ -205,6 +205,10 @@ func (e Entry) read(ctx context.Context, files *manifest.Files) (read content, o
 	if len(files.Charts) > 0 {
 		read.Warnings = append(read.Warnings,
 			fmt.Sprintf("the CRDs in %s are not read; a chart has to be a source of its own", prose.Few(files.Charts)))
+	}
+	if len(files.Unlisted) > 0 {
+		read.Warnings = append(read.Warnings,
+			fmt.Sprintf("the CRDs in %s are not read, since the kustomization of that folder does not list them", prose.Few(files.Unlisted)))
 	}
 	if read.at = time.Now(); read.err == nil {
 		sum := sha256.New()

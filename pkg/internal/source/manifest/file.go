@@ -50,6 +50,8 @@ type Files struct {
 	Unread []string
 	// Charts are the folders that were left out because they hold one.
 	Charts []string
+	// Unlisted are the files with CRDs that the kustomization beside them does not name.
+	Unlisted []string
 	// Kustomize, if set, builds a folder that has a kustomization. Otherwise its files are read like any.
 	Kustomize func(Kustomization) ([]byte, error)
 	// Keep, if set, picks the files that are worth holding.

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -47,5 +48,31 @@ func (f *Files) build(folder Kustomization, shownAs string) (isBuilt bool, err e
 	if err != nil {
 		return true, fmt.Errorf("%s: %w", shownAs, err)
 	}
+	if folder.FS != nil {
+		f.noteUnlisted(folder, shownAs)
+	}
 	return true, nil
+}
+
+// noteUnlisted only informs, so it passes over what it cannot read.
+func (f *Files) noteUnlisted(folder Kustomization, shownAs string) {
+	read := func(name string) (text []byte) {
+		name = path.Join(folder.Dir, name)
+		if info, err := fs.Stat(folder.FS, name); err == nil && info.Mode().IsRegular() && info.Size() <= MaxBytes {
+			text, _ = fs.ReadFile(folder.FS, name)
+		}
+		return text
+	}
+	var listing []byte
+	for _, name := range KustomizationNames {
+		listing = append(listing, read(name)...)
+	}
+	entries, _ := fs.ReadDir(folder.FS, folder.Dir)
+	for _, entry := range entries {
+		name := entry.Name()
+		isYAML := path.Ext(name) == ".yaml" || path.Ext(name) == ".yml"
+		if isYAML && !bytes.Contains(listing, []byte(name)) && bytes.Contains(read(name), []byte("openAPIV3Schema")) {
+			f.Unlisted = append(f.Unlisted, path.Join(shownAs, name))
+		}
+	}
 }
