@@ -183,6 +183,7 @@ func TestPlanChecksACRDThatOnlyTheReleasesValuesSwitchOn(t *testing.T) {
 	w.Helm("helm4", "install", "op", chart("1.0.0", w.Widget(world.Size, world.Colour)), "--set", "widgets=true").Succeeds(t)
 	w.StoreWidget("a", "colour: red")
 	next := chart("2.0.0", w.Widget(world.Size))
-	assert.Contains(t, w.CLI(1, "plan", "--chart", next, "--release", "op", "-n", w.Name, "--adopt", "Always").Stdout, "default/a")
-	assert.Contains(t, w.CLI(1, "plan", "--chart", next, "--adopt", "Always").Stdout, "default/a", "the release is found by its chart")
+	assert.Contains(t, w.CLI(1, "plan", "--chart", next, "--release", "op", "-n", w.Name, "--adopt", "Always", "--strict").Stdout, "default/a")
+	assert.Contains(t, w.CLI(1, "plan", "--chart", next, "--adopt", "Always", "--strict").Stdout, "default/a",
+		"the release is found by its chart")
 }
