@@ -30,7 +30,7 @@ func TestTwoThousandFindings(t *testing.T) {
 	assert.Len(t, entry.Findings, 10)
 	assert.Contains(t, entry.Message, "1999 other findings")
 	assert.Less(t, len(entry.Message), 500)
-	assert.Equal(t, 2000, strings.Count(w.CLI(1, "plan", "--policy", w.Name, "--bundle-dir", w.Bundles).Stdout, `- "FieldRemoved:`))
+	assert.Equal(t, 2000, strings.Count(w.CLI(1, "plan", "--policy", w.Name, "--bundle-dir", w.Bundles, "--all").Stdout, `- "FieldRemoved:`))
 }
 
 func TestCRDThatIsTooLarge(t *testing.T) {
