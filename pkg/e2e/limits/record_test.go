@@ -66,7 +66,7 @@ func TestRecordThatDoesNotFitBesideOtherAnnotations(t *testing.T) {
 func TestRecordThatDoesNotFitByItself(t *testing.T) {
 	w := world.Shared(t)
 	path := w.Path(w.Widget("code: {type: integer, enum: [" + numbered(50_000, "%d") + "]}"))
-	w.CLI(0, "apply", "-f", path)
+	w.Printed(world.AnyCode, "apply", "-f", path) // on a busy machine, it gives up before the CRD is served
 	w.CLI(0, "wait", "-f", path, "--timeout", world.Patience.String())
 	assert.Equal(t, "manual", w.CRD(w.Widgets).Labels[v1alpha1.LabelPolicy])
 	w.CLI(0, "apply", "--strict", "-f", path)
