@@ -74,7 +74,11 @@ func each(count, limit int, work func(i int) error) {
 }
 
 func (b *bench) start(kubeconfig string, args ...string) *testcluster.Process {
-	process := must(testcluster.StartProcess(testcluster.Command(context.Background(), kubeconfig, b.binary, args...)))
+	cmd := testcluster.Command(context.Background(), kubeconfig, b.binary, args...)
+	if args[0] == "run" {
+		cmd.Env = append(cmd.Env, "GOMEMLIMIT=256MiB") // as under the chart's default limit
+	}
+	process := must(testcluster.StartProcess(cmd))
 	b.processes = append(b.processes, process)
 	return process
 }

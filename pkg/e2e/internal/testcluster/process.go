@@ -133,6 +133,10 @@ func (p *Process) statusMiB(key string) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	kiB, err := strconv.ParseFloat(string(regexp.MustCompile(key + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	match := regexp.MustCompile(key + `:\s*(\d+)`).FindSubmatch(status)
+	if match == nil {
+		return 0, fmt.Errorf("process %d has ended", p.PID())
+	}
+	kiB, err := strconv.ParseFloat(string(match[1]), 64)
 	return kiB / 1024, err
 }
