@@ -19,11 +19,8 @@ const judgeIdleTime = 5 * time.Second
 var judgeSlots = semaphore.NewWeighted(4)
 
 // Follow tells of the objects that change after the last scan. See Kind.Follow. That can go on for
-// weeks, so between changes the inspector holds only compressed specs.
+// weeks, so compiled schemas are kept only briefly.
 func (i *Inspector) Follow(ctx context.Context, changed Changed) error {
-	if err := i.compress(); err != nil {
-		return err
-	}
 	var mutex sync.Mutex
 	dropJudge := func() {
 		mutex.Lock()

@@ -30,7 +30,7 @@ type Inspector struct {
 	roundTrips []string
 	// judge is made for the first object. Its compiled schemas are large, and many kinds have no objects.
 	judge *harm.Judge
-	// live and desired stand for the change's specs while the inspector follows objects.
+	// live and desired stand for the change's specs after a scan, since its CRD may then wait for long.
 	live, desired *compat.Compressed
 	hasSlot       bool
 	// resourceVersion is the moment from which a change to an object may be unknown to the last scan.
@@ -69,7 +69,7 @@ func (i *Inspector) Scan(
 		visit(&unstructured.Unstructured{Object: views[i.Versions[0]]}, views, harms)
 	}, progress)
 	i.judge = nil
-	return cmp.Or(err, failure)
+	return cmp.Or(err, failure, i.compress())
 }
 
 // Harms returns all that the change would do to an object. Behind a webhook that takes dry runs of it.
