@@ -71,7 +71,8 @@ func (f *Files) noteUnlisted(folder Kustomization, shownAs string) {
 	for _, entry := range entries {
 		name := entry.Name()
 		isYAML := path.Ext(name) == ".yaml" || path.Ext(name) == ".yml"
-		if isYAML && !bytes.Contains(listing, []byte(name)) && bytes.Contains(read(name), []byte("openAPIV3Schema")) {
+		if isYAML && !slices.Contains(KustomizationNames, name) &&
+			!bytes.Contains(listing, []byte(name)) && bytes.Contains(read(name), []byte("openAPIV3Schema")) {
 			f.Unlisted = append(f.Unlisted, path.Join(shownAs, name))
 		}
 	}
