@@ -31,7 +31,9 @@ func TestMain(m *testing.M) {
 		finish, err := prepare()
 		exitOn(err)
 		world.Patience *= 2 // several nodes may share two cores
-		world.Main(suite{m, finish})
+		code := world.Run(suite{m})
+		exitOn(finish())
+		os.Exit(code)
 	}
 }
 
@@ -42,7 +44,7 @@ func exitOn(err error) {
 	}
 }
 
-// prepare builds the images. finish stops the shared node, and checks that the machine is as it was.
+// prepare builds the images. finish removes the temporary files, and checks that the machine is as it was.
 func prepare() (finish func() error, err error) {
 	machineBefore, err = readSettings()
 	if err != nil {
@@ -61,19 +63,16 @@ func prepare() (finish func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	finish = func() error { return errors.Join(stopSharedNode(), remove(), machineBefore.changes()) }
+	finish = func() error { return errors.Join(remove(), machineBefore.changes()) }
 	return finish, testnode.BuildImages(images)
 }
 
-type suite struct {
-	*testing.M
-	finish func() error
-}
+// suite stops the shared node, whose statuses are judged once the tests have run.
+type suite struct{ *testing.M }
 
 func (s suite) Run() int {
 	code := s.M.Run()
-	err := s.finish()
-	if err != nil {
+	if err := stopSharedNode(); err != nil {
 		fmt.Fprintln(os.Stderr, "FAIL:", err)
 		return 1
 	}

@@ -25,14 +25,17 @@ var (
 	fastBinary = func() (string, error) { return Binary, nil }
 )
 
-// Main runs a package's tests, and fails if a manager among them broke the promise in promise.go.
-func Main(m interface{ Run() int }) {
+// Main is Run for a package that has nothing of its own to clean up.
+func Main(m *testing.M) { os.Exit(Run(m)) }
+
+// Run runs a package's tests, and fails if a manager among them broke the promise in promise.go.
+func Run(m interface{ Run() int }) (exitCode int) {
 	code, err := runTests(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
-		code = 1
+		return 1
 	}
-	os.Exit(code)
+	return code
 }
 
 // SlowMain is Main for a package whose single steps take minutes on two cores.
