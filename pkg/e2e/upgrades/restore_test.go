@@ -159,6 +159,24 @@ func TestRestoreOfAVersionThatAWebhookConverts(t *testing.T) {
 	w.RequireSpec("v2", "a", "amount: 8")
 }
 
+// The migration loses the value at Switch. The version and its webhook go later, and lose nothing.
+func TestRestoreOfAValueThatWentBeforeItsVersionAndWebhook(t *testing.T) {
+	w := world.Shared(t)
+	webhook := w.NewConverter()
+	webhook.Alive.Store(true)
+	webhook.DropsColour.Store(true)
+	first := fixture.New(w.Widgets, fixture.Version("v2", world.Amount), fixture.Version("v1", world.Size+", "+world.Colour))
+	first.Spec.Conversion = webhook.Converted(w, world.CertificateOf(webhook.Server)).Spec.Conversion
+	w.Inherit(first)
+	w.StoreWidget("a", "size: 7, colour: red")
+	w.CLI(0, "apply", "-f", w.Path(w.At("v2", world.Amount)), "--accept", "VersionRemoved:v1", "--accept", "ConversionChanged:None")
+	require.Len(t, w.CRD(w.Widgets).Spec.Versions, 1)
+	w.PatchObject(w.Widgets, "v2", "a", `{"spec": {"amount": 8}}`)
+
+	w.CLI(0, "restore", w.BackupFile())
+	w.RequireSpec("v1", "a", "size: 8, colour: red")
+}
+
 func TestRestoreGoesPastWhatItCannotRestore(t *testing.T) {
 	w := world.Shared(t)
 	file := loseColour(w,

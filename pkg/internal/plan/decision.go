@@ -31,6 +31,8 @@ type Decision struct {
 // Inspection is a reading of the objects that a decision asks for.
 type Inspection struct {
 	harm.Change
+	// End is the spec that the whole update ends on. A restore may come after it, so a backup keeps all that it lacks.
+	End *compat.Spec
 	// Settled asks to wait for the writes that began under an earlier spec.
 	Settled bool
 	// OnlyInforms means that nothing will be written, whatever is found.

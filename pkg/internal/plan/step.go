@@ -132,7 +132,7 @@ func (u update) inspected() Inspected { return u.observed.Inspections[u.part] }
 
 func (u update) inspect() Decision {
 	return Decision{
-		Action: Inspect, Part: u.part, Inspection: &Inspection{Change: u.Change, Settled: u.isFenced()},
+		Action: Inspect, Part: u.part, Inspection: &Inspection{Change: u.Change, End: u.end, Settled: u.isFenced()},
 		Status: u.working("Stored objects are being read, to see whether the rest of the update would harm any."),
 	}
 }

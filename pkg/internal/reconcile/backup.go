@@ -24,7 +24,7 @@ func (r *run) backUp(ctx context.Context, decision plan.Decision) error {
 	if r.Backups != nil && !r.DryRun {
 		err := r.Schedule.Limit(ctx, BackupWork, func() (err error) {
 			losses := r.newLosses()
-			losses.backup.SetChange(inspection.Live, inspection.Desired)
+			losses.backup.SetChange(inspection.Live, inspection.End)
 			found, _, err = r.scan(ctx, decision, losses)
 			switch {
 			case err != nil || len(found.Harm) > 0:
