@@ -131,16 +131,19 @@ func (u *crdUpdate) wasStored(known ledgerValue) bool {
 		u.keeps(u.before, storageOf(u.before), known)
 }
 
-// dropsVersionAtSwitch is true where objects fail the new release at its own version, and that is accepted. Like a
-// field whose type changes, the old version cannot stay then: its clients would go on writing such objects.
+// dropsVersionAtSwitch is true where values have the wrong type at the new release's version, and their loss is accepted.
+// Like a field whose type changes, the old version cannot stay then: its clients would go on writing such values.
 func (u *crdUpdate) dropsVersionAtSwitch(mayHaveComeSincePlan bool) bool {
 	// The accept of a type covers that change on the way between two versions too.
 	isRetyped := slices.ContainsFunc(u.accepted, func(id string) bool { return strings.HasPrefix(id, "TypeChanged:") })
 	for _, finding := range u.lastPlan().Findings {
 		kind, _, _ := strings.Cut(finding.ID, ":")
-		failsClients := mayHaveComeSincePlan
+		failsClients, isInvalidAt := mayHaveComeSincePlan, map[string]bool{}
 		for _, place := range finding.Places {
-			failsClients = failsClients || place.Effect == "BecomesInvalid"
+			isInvalidAt[place.Path] = isInvalidAt[place.Path] || place.Effect == "BecomesInvalid"
+		}
+		for _, place := range finding.Places {
+			failsClients = failsClients || place.Effect == "LosesValue" && isInvalidAt[place.Path]
 		}
 		if compat.Kind(kind).Moves() && (finding.Accepted || isRetyped && finding.Count > 0) && failsClients && !hasWebhook(u.before) {
 			return slices.ContainsFunc(servedOf(u.before.Versions), func(v crdVersion) bool { return !serves(u.after, v.Name) })

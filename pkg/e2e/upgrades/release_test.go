@@ -104,6 +104,22 @@ func TestNotReadyWhileObjectsFailAtTheOnlyNewVersion(t *testing.T) {
 	}
 }
 
+func TestAVersionWaitsAlthoughItTakesWhatTheNewOneRefuses(t *testing.T) {
+	w := world.Shared(t)
+	w.CLI(0, "apply", "-f", w.Path(w.At("v1", world.Size)))
+	w.StoreWidget("a", "size: 12")
+	next := w.At("v2", "size: {type: integer, maximum: 9}")
+	w.CLI(1, "apply", "-f", w.Path(next), "--remove-after", "1h")
+
+	w.CLI(0, "apply", "-f", w.Path(next), "--remove-after", "1h", "--accept", "VersionRemoved:v1")
+	w.RequireSpec("v1", "a", "size: 12")
+	w.RequireSpec("v2", "a", "size: 12")
+
+	w.CLI(0, "apply", "-f", w.Path(next), "--accept", "VersionRemoved:v1")
+	requireEqualsSource(w, next)
+	w.RequireSpec("v2", "a", "size: 12")
+}
+
 func TestRemoveWaitsAndAnyLaterRunFinishesIt(t *testing.T) {
 	w := world.Shared(t)
 	w.CLI(0, "apply", "-f", w.Path(w.At("v1", world.Size, world.Colour)))

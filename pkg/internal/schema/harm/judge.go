@@ -40,7 +40,8 @@ type Harm struct {
 	Pinnable bool
 	// WrongType means that the value no longer fits its type, and is removed once that is accepted.
 	WrongType bool
-	// FailsClients means that the object is invalid, or of the wrong type, at the version that it would move to.
+	// FailsClients means that the object is of the wrong type at the version that it would move to, or invalid
+	// there without an accept. Dropping the old version would not make it valid, so an accept lets that wait.
 	FailsClients bool
 	// Error is the way in which the object is invalid. It may quote a value.
 	Error *field.Error
@@ -131,7 +132,8 @@ func (j *Judge) Harms(ctx context.Context, views Views) (harms []Harm) {
 			for _, difference := range blame(path.differences, harm, fits) {
 				harm.Finding, harm.Accepted = j.change.nameOf(difference, path.writePath)
 				harm.Accepted = harm.Accepted && harm.Effect != CannotBeRewritten
-				harm.FailsClients = harm.Finding.Kind.Moves() && (harm.Error != nil || difference.Kind == compat.TypeChanged)
+				isMistyped := harm.WrongType || difference.Kind == compat.TypeChanged
+				harm.FailsClients = harm.Finding.Kind.Moves() && (isMistyped || harm.Error != nil && !harm.Accepted)
 				harms = append(harms, harm)
 			}
 		})
