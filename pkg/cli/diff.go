@@ -11,6 +11,7 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/diff"
 	"github.com/crd-manager/crd-manager/pkg/internal/display"
+	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/source"
@@ -78,8 +79,8 @@ func (f *diffFlags) run(cmd *cobra.Command, names []string) error {
 		return err
 	}
 	result := diff.Compare(sides[0].CRDs, sides[1].CRDs, func(crd string) compat.Accepted {
-		parsed, _ := compat.ParseAccepted(slices.Concat(accepted[""], accepted[crd], acceptedByRules(f.rules, crd))) // each is valid
-		return parsed
+		parsed, _ := compat.ParseAccepted(slices.Concat(accepted[""], accepted[crd])) // each is valid
+		return append(parsed, plan.Accepts(f.rules, crd)...)
 	})
 	result.Validate(cmd.Context())
 	if len(f.objects) > 0 {

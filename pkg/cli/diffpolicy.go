@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 
@@ -57,14 +56,4 @@ func (f *diffFlags) readPolicies(cmd *cobra.Command, env source.Environment, nam
 	return load(cmd.Context(), cmd, env.Entries(sources), source.Options{
 		Ignores: func(crd string) bool { return plan.Ignores(f.rules, crd) },
 	})
-}
-
-// acceptedByRules returns the accepts of the last rule for a CRD that has any.
-func acceptedByRules(rules []v1alpha1.Rule, crd string) (accepted []string) {
-	for _, rule := range rules {
-		if matches, _ := path.Match(rule.Name, crd); matches && rule.Accept != nil {
-			accepted = rule.Accept
-		}
-	}
-	return accepted
 }

@@ -2,11 +2,11 @@ package display
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"time"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/helm"
+	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/oneshot"
@@ -109,14 +109,14 @@ func NewRun(report *oneshot.Report, view View) Run {
 		}
 		for _, finding := range result.Changes {
 			shown := newFinding(finding)
-			shown.later = crd.whenApplied(shown, result.Findings)
 			shown.isLeft = slices.ContainsFunc(result.Findings, func(f plan.Finding) bool { return f.ID() == shown.ID })
+			shown.later = crd.whenApplied(shown)
 			crd.Findings = append(crd.Findings, shown)
 		}
 		for _, gap := range result.Gaps {
 			crd.Missing = append(crd.Missing, gap.String())
 		}
-		if len(view.Only) == 0 || matchesAny(view.Only, crd.Name) {
+		if len(view.Only) == 0 || len(kube.Matching(view.Only, crd.Name)) > 0 {
 			run.CRDs = append(run.CRDs, crd)
 		} else {
 			run.hidden = append(run.hidden, crd)
@@ -124,13 +124,6 @@ func NewRun(report *oneshot.Report, view View) Run {
 	}
 	slices.SortStableFunc(run.CRDs, func(a, b CRDRun) int { return a.rank() - b.rank() })
 	return run
-}
-
-func matchesAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		matches, _ := path.Match(pattern, name) // a malformed pattern matches nothing, which the command reports
-		return matches
-	})
 }
 
 func (c CRDRun) whyUnchecked(result oneshot.CRD) string {
@@ -204,7 +197,7 @@ func (r Run) count(holds func(CRDRun) bool) (count int) {
 }
 
 // whenApplied is empty for a finding that the run has not left, and where the finding's own line tells why it has.
-func (c CRDRun) whenApplied(finding Finding, left []plan.Finding) string {
+func (c CRDRun) whenApplied(finding Finding) string {
 	var reason v1alpha1.KeptReason
 	if i := slices.IndexFunc(c.Kept, func(kept v1alpha1.Kept) bool { return kept.ID == finding.ID }); i >= 0 {
 		reason = c.Kept[i].Reason
@@ -218,7 +211,7 @@ func (c CRDRun) whenApplied(finding Finding, left []plan.Finding) string {
 		return "kept until it is accepted, since no fence can refuse an undeclared key"
 	case reason == v1alpha1.KeptByRule:
 		return "kept, as the rule asks"
-	case finding.holds() || !slices.ContainsFunc(left, func(f plan.Finding) bool { return f.ID() == finding.ID }):
+	case finding.holds() || !finding.isLeft:
 		return ""
 	case c.waitsForRelease():
 		return "later, when every CRD of the release can be made ready"

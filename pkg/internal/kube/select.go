@@ -27,10 +27,7 @@ func (c *Clients) SelectCRDs(ctx context.Context, patterns, expected []string) (
 	}
 	unused, all := sets.New(patterns...), sets.New[string]()
 	selects := func(name string) bool {
-		matching := slices.DeleteFunc(slices.Clone(patterns), func(pattern string) bool {
-			matches, _ := path.Match(pattern, name)
-			return !matches
-		})
+		matching := Matching(patterns, name)
 		unused.Delete(matching...)
 		return len(matching) > 0 || len(patterns) == 0
 	}
@@ -60,4 +57,12 @@ func (c *Clients) Namespaces(ctx context.Context) (sets.Set[string], error) {
 		names.Insert(namespace.Name)
 	}
 	return names, nil
+}
+
+// Matching returns those of a command's names and globs that cover a CRD. A malformed one covers none.
+func Matching(patterns []string, crd string) []string {
+	return slices.DeleteFunc(slices.Clone(patterns), func(pattern string) bool {
+		matches, _ := path.Match(pattern, crd)
+		return !matches
+	})
 }

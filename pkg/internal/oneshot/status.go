@@ -3,7 +3,6 @@ package oneshot
 import (
 	"context"
 	"fmt"
-	"path"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -46,7 +45,7 @@ func Status(ctx context.Context, clients *kube.Clients, filter StatusFilter) (st
 		isWhole, entries := len(filter.Names) == 0 || slices.Contains(filter.Names, policy.Name), policy.Status.Entries()
 		unused.Delete(policy.Name)
 		named := slices.DeleteFunc(slices.Clone(entries), func(entry v1alpha1.CRDStatus) bool {
-			matching := matching(filter.Names, entry.Name)
+			matching := kube.Matching(filter.Names, entry.Name)
 			unused.Delete(matching...)
 			return len(matching) == 0
 		})
@@ -73,13 +72,6 @@ func Status(ctx context.Context, clients *kube.Clients, filter StatusFilter) (st
 			`For a CRD that only a command has written, run "crd-manager audit"`, sets.List(unused)[0])
 	}
 	return states, ready, nil
-}
-
-func matching(patterns []string, name string) []string {
-	return slices.DeleteFunc(slices.Clone(patterns), func(pattern string) bool {
-		matches, _ := path.Match(pattern, name) // one that is malformed is reported as unused
-		return !matches
-	})
 }
 
 func hasProblem(entry v1alpha1.CRDStatus) bool {

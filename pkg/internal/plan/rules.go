@@ -217,6 +217,12 @@ func Ignores(rules []v1alpha1.Rule, crd string) bool {
 	return folded.Mode == v1alpha1.ModeIgnore
 }
 
+// Accepts returns what valid rules accept for a CRD.
+func Accepts(rules []v1alpha1.Rule, crd string) compat.Accepted {
+	folded, _ := fold(crd, rules, Rule{})
+	return folded.Accepted
+}
+
 func fold(name string, rules []v1alpha1.Rule, folded Rule) (Rule, error) {
 	var fields []string
 	for _, rule := range rules {
