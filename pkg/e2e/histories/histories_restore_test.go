@@ -103,8 +103,14 @@ func (k *kindRun) checkValuesAreBack(live *crdSpec, failed []restore.Problem) {
 		// A write through a version stores that version's default, which is then a value like any other.
 		hasDefault := func(v crdVersion) bool {
 			return slices.ContainsFunc(k.lastRead, func(object *unstructured.Unstructured) bool {
-				now, found := lost.path.find(k.shownBy(object).content)
-				isDefault := found && u.pathIn(live, v, lost.ledgerValue).isDefault(v, now)
+				holder := lost.ledgerValue // the default may be an empty object in place of the one that held the value
+				now, found := holder.path.find(k.shownBy(object).content)
+				for !found && len(holder.path) > 1 {
+					holder.path = holder.path[:len(holder.path)-1]
+					now, found = holder.path.find(k.shownBy(object).content)
+				}
+				found = found && (len(holder.path) == len(lost.path) || reflect.DeepEqual(now, map[string]any{}))
+				isDefault := found && u.pathIn(live, v, holder).isDefault(v, now)
 				return isDefault && object.GetName() == lost.object && v.Name != storageOf(live).Name
 			})
 		}

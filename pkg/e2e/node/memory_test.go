@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
@@ -54,13 +55,17 @@ func TestAManagerUpgradesRealCRDsWithinItsLimitBesideAnEndlessChart(t *testing.T
 	d, policy := w.NewDepot(), w.policyOf("crd-manager")
 	host := w.serveToPods(d, "pull")
 	before, after := realCRDs(w, copies, "old"), realCRDs(w, copies, "next")
+	chart, groups := w.managerChart(), sets.New[string]()
+	for _, crd := range before {
+		groups.Insert(crd.Spec.Group)
+	}
 	deploy := func(name string, crds []*fixture.CRD) {
 		text := world.Gzipped(t, fixture.YAML(crds...))
 		w.File("www/"+name+".yaml.gz", string(text))
-		values := fmt.Sprintf(`{removeAfter: 0s, allowSources: ["https://%[1]s/"], rbac: {objectGroups: ["*"]},
+		values := fmt.Sprintf(`{removeAfter: 0s, allowSources: ["https://%[1]s/"], rbac: {objectGroups: [%[4]s]},
 			policy: {embedded: [], sources: [{remote: {url: "https://%[1]s/%[2]s.yaml.gz", digest: "sha256:%[3]x", secret: pull}}]}}`,
-			host, name, sha256.Sum256(text))
-		w.helm("upgrade", "--install", "crd-manager", w.managerChart(), "-f", w.File("values.yaml", values)).Succeeds(t)
+			host, name, sha256.Sum256(text), strings.Join(sets.List(groups), ", "))
+		w.helm("upgrade", "--install", "crd-manager", chart, "-f", w.File("values.yaml", values)).Succeeds(t)
 		w.awaitManager("crd-manager")
 	}
 	awaitStates := func(blocked int) {
@@ -73,7 +78,7 @@ func TestAManagerUpgradesRealCRDsWithinItsLimitBesideAnEndlessChart(t *testing.T
 			}
 			assert.Equal(c, len(before)-blocked, reasons[v1alpha1.ReasonUpToDate], "%v", reasons)
 			assert.Equal(c, blocked, reasons[v1alpha1.ReasonObjectsHarmed], "%v", reasons)
-		}, 20*time.Minute, time.Second)
+		}, 10*time.Minute, time.Second)
 	}
 	deploy("before", before)
 	awaitStates(0)
@@ -86,18 +91,15 @@ func TestAManagerUpgradesRealCRDsWithinItsLimitBesideAnEndlessChart(t *testing.T
 			object.SetNamespace("")
 		}
 		delete(object.Object, "spec")
-		_, err := w.Dynamic.Resource(
-			world.ResourceOf(before[i].Name, version),
-		).Namespace(
-			object.GetNamespace(),
-		).Create(w.Ctx, object, metav1.CreateOptions{})
+		resource := w.Dynamic.Resource(world.ResourceOf(before[i].Name, version))
+		_, err := resource.Namespace(object.GetNamespace()).Create(w.Ctx, object, metav1.CreateOptions{})
 		require.NoError(t, err)
 	}
 	endless := w.OwnChart("endless", "1.0.0", map[string]string{"templates/a.yaml": endlessChart})
 	w.helm("package", endless, "--destination", filepath.Join(w.Bundles, "www")).Succeeds(t)
 	w.helm("repo", "index", filepath.Join(w.Bundles, "www")).Succeeds(t)
 	w.RunKubectl(fmt.Sprintf(`{apiVersion: crdmanager.cattle.io/v1alpha1, kind: CRDPolicy, metadata: {name: endless},
-		spec: {manager: %s, sources: [{chart: {ref: endless, repo: "https://%s", version: 1.0.0, secret: pull}}]}}`, policy, host),
+		spec: {manager: %s, sources: [{chart: {ref: %s-endless, repo: "https://%s", version: 1.0.0, secret: pull}}]}}`, policy, w.Name, host),
 		"apply", "-f", "-").Succeeds(t)
 
 	deploy("after", after)
