@@ -50,6 +50,7 @@ func (m member) begin() {
 // Report is for a run that is under way. Each run begins from nothing, so only a higher standing is news.
 func (m member) Report(status plan.Status) {
 	m.with(func(e *entry) {
+		e.setAwaits(status.Awaits)
 		// After a failure, the others close their fences only when this CRD has got past it.
 		isFirstRound := status.Standing == plan.CanSwitch || status.Standing == plan.CanRemove
 		switch {
@@ -64,6 +65,7 @@ func (m member) Report(status plan.Status) {
 // rest is for the end of a run. A CRD that only rests for the others has not stopped: it goes on when they do.
 func (m member) rest(status plan.Status, goesOn bool) {
 	m.with(func(e *entry) {
+		e.setAwaits(status.Awaits)
 		restsForOthers := status.Awaits != plan.CannotStart && status.Standing >= status.Awaits
 		e.hasFailed, e.removeAt = status.Degraded && status.Reason != v1alpha1.ReasonObjectsHarmed, status.RemoveAt
 		e.set(status.Standing, !goesOn && !restsForOthers)

@@ -17,9 +17,10 @@ type Releases struct {
 
 // entry is the last that is known of one CRD, under one desired state.
 type entry struct {
-	desired  plan.Desired
-	release  *release
-	standing plan.Standing
+	desired plan.Desired
+	release *release
+	// standing is how far the CRD lets the others go, and awaits how far it needs them to.
+	standing, awaits plan.Standing
 	// hasStopped means that no work is under way which could raise the standing.
 	hasStopped bool
 	// hasFailed means that the last run was stopped by something that an inspection does not show.
@@ -30,6 +31,7 @@ type entry struct {
 
 // release sums up its CRDs, so that none has to go over all the others. It leaves out the optional ones.
 type release struct {
+	entries []*entry
 	counts  [plan.ReadyToRemove + 1]int
 	stopped map[string]plan.Standing
 	// atWork counts the CRDs that a command has not finished with, the optional ones too.
@@ -52,7 +54,7 @@ func (r *Releases) Set(all []plan.Desired) {
 				e = *known
 			}
 			e.release = release
-			r.crds[desired.Name] = &e
+			r.crds[desired.Name], release.entries = &e, append(release.entries, &e)
 			e.count(1)
 			// A hold counts as a CRD that has stopped.
 			if hold := desired.Hold; hold.By != "" {
@@ -115,11 +117,24 @@ func (e *entry) set(standing plan.Standing, hasStopped bool) {
 	e.release.notify()
 }
 
+func (e *entry) setAwaits(standing plan.Standing) {
+	if e.awaits != standing {
+		e.awaits = standing
+		e.release.notify()
+	}
+}
+
 // others returns how the other CRDs of the entry's release stand.
 func (e *entry) others() plan.Release {
 	e.count(-1)
 	defer e.count(1)
 	others := plan.Release{Stopped: maps.Clone(e.release.stopped)}
+	// A CRD that waits for more than it gives would wait for ever for those that it holds itself.
+	for i := 0; e.standing < e.awaits && !e.desired.Optional && i < len(e.release.entries); i++ {
+		if other := e.release.entries[i]; other != e && !other.desired.Optional && e.standing < other.awaits {
+			others.Stopped[other.desired.Name] = other.standing
+		}
+	}
 	for others.Reached < plan.ReadyToRemove && e.release.counts[others.Reached] == 0 {
 		others.Reached++
 	}

@@ -106,6 +106,20 @@ func TestACommandTakesUpACRDThatOthersHadHeld(t *testing.T) {
 	}
 }
 
+func TestACRDDoesNotWaitForThoseThatItHolds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		all := members(from("one", "x.a.com"), from("one", "y.a.com"))
+		x, y := all[0], all[1]
+		x.Report(plan.Status{Standing: plan.CannotStart, Awaits: plan.CanRemove})
+		go y.finish(t.Context(), plan.Status{Standing: plan.CanSwitch, Awaits: plan.CanSwitch, HeldBy: []string{"x.a.com"}}, true)
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		require.NoError(t, x.await(ctx, plan.CanRemove))
+		assert.Equal(t, []string{"y.a.com"}, x.Release().Holding(plan.CanRemove))
+	})
+}
+
 func TestAHoldStopsTheWholeRelease(t *testing.T) {
 	held := from("one", "x.a.com")
 	held.Hold = plan.HoldOfHelm("team/op")
