@@ -232,6 +232,27 @@ func TestRestoreKeepsValuesOfTheNewType(t *testing.T) {
 	w.StoreWidget("newer", "colour: {name: green}")
 }
 
+func TestRestoreKeepsTheDefaultsInsideTheNewType(t *testing.T) {
+	const item = "{type: object, properties: {shape: {type: string, default: round}}}"
+	for name, test := range map[string]struct{ schema, written, shown string }{
+		"a map":  {"{type: object, additionalProperties: " + item + "}", "{a: {}}", "{a: {shape: round}}"},
+		"a list": {"{type: array, items: " + item + "}", "[{}]", "[{shape: round}]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world.Shared(t)
+			w.CLI(0, "apply", "-f", w.Path(w.At("v1", "o: {x-kubernetes-preserve-unknown-fields: true}")))
+			w.StoreWidget("old", "o: text")
+			w.StoreWidget("fits", "o: "+test.written)
+			w.CLI(0, "apply", "-f", w.Path(w.At("v1", "o: "+test.schema)), "--accept", "TypeChanged:spec.o")
+			w.RequireSpec("v1", "fits", "o: "+test.shown)
+
+			w.CLI(0, "restore", w.BackupFile())
+			w.RequireSpec("v1", "old", "o: text")
+			w.RequireSpec("v1", "fits", "o: "+test.shown)
+		})
+	}
+}
+
 func TestRestoreNeverClaimsWhatItHasNotDone(t *testing.T) {
 	w := world.Shared(t)
 	file := loseColour(w, map[string]string{"a": "size: 1, colour: red", "b": "size: 1, colour: blue"})

@@ -131,7 +131,10 @@ func withAnyType(node *compat.Schema, other any) *compat.Schema {
 	wide := anyValue("")
 	wide.Default = node.Default
 	if typeOf(other) != "object" {
-		wide.Properties = node.Properties
+		wide.Properties, wide.AdditionalProperties = node.Properties, node.AdditionalProperties
+	}
+	if typeOf(other) != "array" {
+		wide.Items = node.Items
 	}
 	return wide
 }

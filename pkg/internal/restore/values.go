@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
 	"github.com/crd-manager/crd-manager/pkg/internal/objects"
+	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/fieldpath"
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
@@ -41,10 +43,15 @@ func (j *job) putBackValues(ctx context.Context, version string) error {
 	})
 	var dropped []*form
 	err = j.write(ctx, version, forms, func(f *form, err error) {
-		if refusal.OfObject(err).Cause == refusal.Altered && len(harmed) == 0 {
-			dropped = append(dropped, f)
-		} else {
+		switch {
+		case refusal.OfObject(err).Cause != refusal.Altered:
 			j.fail(f, err)
+		case len(harmed) == 0:
+			dropped = append(dropped, f)
+		default:
+			j.fail(f, fmt.Errorf("the conversion webhook drops its values on the way to storage, "+
+				"and storage cannot go back to %s, where other objects would lose %s",
+				version, prose.Few(slices.Compact(slices.Sorted(maps.Values(harmed))))))
 		}
 	})
 	if err != nil || len(dropped) == 0 {
