@@ -25,6 +25,8 @@ type Decision struct {
 	Withdraws bool
 	// Continues means that more steps follow the write, which have to wait for older requests.
 	Continues bool
+	// PutsBack means that the write brings back kept parts, whose stored values the old spec hides.
+	PutsBack bool
 	Difference
 }
 

@@ -98,6 +98,7 @@ func decideUpdate(desired Desired, observed Observation, status Status) Decision
 		u.notes(),
 		u.unusedAccepts(),
 	)
+	d.PutsBack = d.Write != nil && len(u.lost) > 0
 	if d.Action != Expand && !u.isBackward() {
 		d.Going = u.goingVersions()
 	}

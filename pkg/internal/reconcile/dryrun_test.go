@@ -12,10 +12,10 @@ import (
 
 func TestDryRunGoesOnPastAVersionThatItOnlyPretendsToDrop(t *testing.T) {
 	run(t, "a removal follows the drop", func(t *testing.T, h *harness) {
-		const short = "a: {type: string, maxLength: 1},"
-		h.install(fixture.New(widgets, fixture.Version("v2", short+b), fixture.Version("v1", a)))
-		h.put("w", "a: long")
-		h.want(fixture.New(widgets, fixture.Version("v2", short)))
+		const retyped = "a: {type: integer},"
+		h.install(fixture.New(widgets, fixture.Version("v2", retyped+b), fixture.Version("v1", a)))
+		h.put("w", "a: text")
+		h.want(fixture.New(widgets, fixture.Version("v2", retyped)))
 		h.desired.Accepted, h.reconciler.DryRun = compat.Accepted{{Finding: compat.Finding{Kind: compat.VersionRemoved, Subject: "v1"}}}, true
 
 		result := h.reconcile()

@@ -25,6 +25,10 @@ func (r *run) withObjects(
 			if err := r.settler.Wait(ctx, r.Memory.since.Add(kind.LongestWrite())); err != nil {
 				return err
 			}
+		} else if r.hasPutBack {
+			if err := r.awaitNewSpec(ctx); err != nil {
+				return err
+			}
 		}
 		return r.Schedule.Limit(ctx, limit, func() error { return work(ctx, kind, progress) })
 	})

@@ -72,6 +72,8 @@ type run struct {
 	altered plan.Action
 	// sentFence means that the CRD may have a fence of this run's.
 	sentFence bool
+	// hasPutBack means that a read under the spec before this run's writes would miss values.
+	hasPutBack bool
 }
 
 // Reconcile takes the CRD as near to what is desired as is safe. The result says how the CRD

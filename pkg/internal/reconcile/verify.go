@@ -17,6 +17,11 @@ import (
 // specTurnover is how long our own API server may go on answering under a spec that was replaced.
 const specTurnover = 2 * time.Second
 
+// awaitNewSpec returns when our own API server reads objects under the spec that was last written.
+func (r *run) awaitNewSpec(ctx context.Context) error {
+	return r.settler.Wait(ctx, r.Memory.since.Add(min(specTurnover, r.clients.ServerLag)))
+}
+
 // verify lists the objects after a change of ours. If one turns out to be stored at a version that
 // we dropped, it puts that version back, and the update starts over.
 func (r *run) verify(ctx context.Context) error {
@@ -25,8 +30,7 @@ func (r *run) verify(ctx context.Context) error {
 	if live != nil && live.DeletionTimestamp == nil && !r.DryRun {
 		err = r.whileUnchanged(ctx, func(ctx context.Context) error {
 			if dropped != nil {
-				// Wait until the API server uses the new spec; otherwise this list would be checked against the old one.
-				if err := r.settler.Wait(ctx, r.Memory.since.Add(min(specTurnover, r.clients.ServerLag))); err != nil {
+				if err := r.awaitNewSpec(ctx); err != nil {
 					return err
 				}
 			}

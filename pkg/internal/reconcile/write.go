@@ -52,6 +52,7 @@ func (r *run) write(ctx context.Context, decision plan.Decision) error {
 		r.pretend(decision)
 		return nil
 	}
+	r.hasPutBack = r.hasPutBack || decision.PutsBack
 	if decision.Action != plan.MoveStorage {
 		r.tellLoss(decision.Loss)
 	}
