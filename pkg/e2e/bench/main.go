@@ -27,9 +27,7 @@ var sections = []struct {
 	{"objects", (*bench).objects},
 	{"removal", (*bench).removal},
 	{"audit", (*bench).audit},
-	{
-		"large", (*bench).large,
-	},
+	{"large", (*bench).large},
 	{"dense", (*bench).dense},
 	{"sources", (*bench).sources},
 	{"upgrade", (*bench).upgrade},

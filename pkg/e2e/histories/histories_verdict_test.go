@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
 
 // The kinds of violation.
@@ -107,6 +109,14 @@ func (u *crdUpdate) stores(spec *crdSpec, known ledgerValue) bool {
 		slices.ContainsFunc(servedOf(spec.Versions), func(v crdVersion) bool { return u.keeps(spec, v, known) })
 }
 
+func withoutCarried(spec *crdSpec) *crdSpec {
+	spec = spec.DeepCopy()
+	for _, version := range spec.Versions {
+		version.Schema.OpenAPIV3Schema = compat.Carried.RemovedFrom(version.Schema.OpenAPIV3Schema)
+	}
+	return spec
+}
+
 // isNotOurs is true of a loss that the update did not cause, or that is none.
 func (u *crdUpdate) isNotOurs(lost loss) bool {
 	for _, spec := range []*crdSpec{u.before, u.source} {
@@ -121,6 +131,9 @@ func (u *crdUpdate) isNotOurs(lost loss) bool {
 	}
 	if u.prunes(u.before, lost) || !u.keeps(u.before, storageOf(u.before), lost.ledgerValue) {
 		return true // that write would have lost it before the update too
+	}
+	if u.prunes(withoutCarried(u.before), lost) && u.prunes(u.source, lost) {
+		return true // neither release has the field there; we lent it for the wait
 	}
 	if hasWebhook(u.source) && !serves(u.before, lost.writtenAt) && u.prunes(u.source, lost) {
 		return true // nobody can tell what a webhook makes of a version until it is served
