@@ -130,9 +130,11 @@ func (e *entry) others() plan.Release {
 	defer e.count(1)
 	others := plan.Release{Stopped: maps.Clone(e.release.stopped)}
 	// A CRD that waits for more than it gives would wait for ever for those that it holds itself.
-	for i := 0; e.standing < e.awaits && !e.desired.Optional && i < len(e.release.entries); i++ {
-		if other := e.release.entries[i]; other != e && !other.desired.Optional && e.standing < other.awaits {
-			others.Stopped[other.desired.Name] = other.standing
+	if e.standing < e.awaits && !e.desired.Optional {
+		for _, other := range e.release.entries {
+			if other != e && !other.desired.Optional && e.standing < other.awaits {
+				others.Stopped[other.desired.Name] = other.standing
+			}
 		}
 	}
 	for others.Reached < plan.ReadyToRemove && e.release.counts[others.Reached] == 0 {
