@@ -23,6 +23,8 @@ type Decision struct {
 	Loss harm.Report
 	// Withdraws means that after the write the CRD may lack what other revisions need.
 	Withdraws bool
+	// KeepsStoredForm means that a Contract leaves the storage version's schema as it is.
+	KeepsStoredForm bool
 	// Continues means that more steps follow the write, which have to wait for older requests.
 	Continues bool
 	// PutsBack means that the write brings back kept parts, whose stored values the old spec hides.

@@ -44,7 +44,7 @@ func (u update) nextStep() Decision {
 	storage := compat.StorageVersion(u.Desired)
 	rewriting := func(action Action, message string) Decision {
 		status := u.status.with(v1alpha1.StateMigrating, v1alpha1.ReasonRewritingObjects, message)
-		dropped := slices.Concat(u.DroppedVersions(), harm.VersionsThatFailApply(u.Live))
+		dropped := slices.Concat(u.DroppedVersions(), u.versionsAboutToGo(), harm.VersionsThatFailApply(u.Live))
 		return Decision{Action: action, Part: u.part, Rewrite: Rewrite{Dropped: dropped}, Status: status}
 	}
 	switch retired := u.desiredWithDropped(); {
@@ -56,6 +56,8 @@ func (u update) nextStep() Decision {
 		u.record.Pending = u.pendingAfterContract()
 		d := u.apply(Contract, retired)
 		d.Withdraws = !u.migrates && slices.ContainsFunc(u.Findings, u.isRemoval)
+		d.KeepsStoredForm = u.Live.PreserveUnknownFields == retired.PreserveUnknownFields &&
+			compat.Equal(compat.RootSchema(u.Live, storage), compat.RootSchema(retired, storage))
 		return d
 	case !u.observed.Done.Has(CleanManagedFields):
 		// Only now can no client write a dropped version back into managedFields.

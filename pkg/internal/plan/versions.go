@@ -48,6 +48,15 @@ func (u update) goingVersions() []string {
 	return slices.DeleteFunc(compat.ServedVersions(u.Live), func(name string) bool { return slices.Contains(staying, name) })
 }
 
+// versionsAboutToGo are those that Remove drops right after this part. A migration that takes them out of managedFields
+// spares each object a second write. Behind a webhook an entry's paths are its version's own, so it stays while that is served.
+func (u update) versionsAboutToGo() []string {
+	if u.whole == nil || u.crd.RemoveAfter > 0 || len(u.held) > 0 || compat.HasWebhook(u.Live) {
+		return nil
+	}
+	return u.whole.DroppedVersions()
+}
+
 // storesAtUnknownVersion reports whether every write needs a conversion that the source's webhook
 // has no reason to know.
 func storesAtUnknownVersion(desired Desired, observed Observation) bool {

@@ -128,7 +128,7 @@ func (m *Memory) wrote(desired plan.Desired, decision plan.Decision, write Write
 		m.ownedUID = written.UID
 	}
 	m.unlisted = m.unlisted || decision.Action == plan.Expand || decision.Action.Contracts()
-	if decision.Action == plan.Contract || decision.Action == plan.Restore {
+	if decision.Action == plan.Contract && !decision.KeepsStoredForm || decision.Action == plan.Restore {
 		m.rewritten = objects.Checkpoint{} // what was stored anew before may now hold values that the schema prunes
 	}
 }

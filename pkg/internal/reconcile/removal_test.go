@@ -156,6 +156,30 @@ func TestRemovingAVersion(t *testing.T) {
 		})
 	}
 
+	for wait, entry := range map[time.Duration]string{0: v2, time.Hour: v1} {
+		run(t, "writes an object once, with a wait of "+wait.String(), func(t *testing.T, h *harness) {
+			h.install(simple(a))
+			one := fixture.Object(widgets, "v1", "one", "a: x")
+			one.SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: "kubectl", APIVersion: v1}})
+			h.Put(one)
+			h.want(onlyV2())
+			h.desired.RemoveAfter = wait
+			assert.Equal(t, current, outcomeOf(h.reconcile()).now())
+			assert.Len(t, h.Requests("update objects"), 1)
+			assert.Equal(t, v2, h.Object("one").GetAPIVersion())
+			assert.Equal(t, entry, h.Object("one").GetManagedFields()[0].APIVersion)
+		})
+	}
+
+	run(t, "writes an object again once a field has gone too", func(t *testing.T, h *harness) {
+		h.install(simple(a + b))
+		h.put("one", "a: x, b: y")
+		h.want(onlyV2())
+		h.desired.Accepted, _ = compat.ParseAccepted([]string{"FieldRemoved:spec.b"})
+		assert.Equal(t, current, outcomeOf(h.reconcile()))
+		assert.Len(t, h.Requests("update objects"), 2)
+	})
+
 	run(t, "retries only the refused object", func(t *testing.T, h *harness) {
 		h.install(simple(a))
 		h.put("one", "a: x")
