@@ -68,7 +68,15 @@ func each(count, limit int, work func(i int) error) {
 	var group errgroup.Group
 	group.SetLimit(limit)
 	for i := range count {
-		group.Go(func() error { return work(i) })
+		group.Go(func() (err error) {
+			// A panic in this goroutine would end the program with the servers still running.
+			defer func() {
+				if cause := recover(); cause != nil {
+					err = fmt.Errorf("%v", cause)
+				}
+			}()
+			return work(i)
+		})
 	}
 	check(group.Wait())
 }
