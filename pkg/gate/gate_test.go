@@ -18,7 +18,9 @@ func TestStaysLight(t *testing.T) {
 	imports, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
 	require.NoError(t, err)
 	require.Contains(t, string(imports), "k8s.io/client-go/rest")
-	for _, heavy := range []string{"github.com/rancher/", "controller-runtime", "cel-go", "cel.dev", "k8s.io/apiserver/", "logrus"} {
+	for _, heavy := range []string{
+		"github.com/rancher/", "controller-runtime", "cel-go", "cel.dev", "k8s.io/apiserver/", "client-go/tools/cache", "logrus",
+	} {
 		assert.NotContains(t, string(imports), heavy)
 	}
 }

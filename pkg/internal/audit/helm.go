@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/helm"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
@@ -60,7 +61,7 @@ type claims struct {
 func (a *auditor) readClaims(ctx context.Context, crd *plan.CRD) (found claims) {
 	if claim, isClaimed := marks.HelmClaim(&crd.ObjectMeta); isClaimed {
 		var err error
-		if found.staleRelease, err = a.helm.WhyStale(ctx, claim, crd.Name); err != nil {
+		if found.staleRelease, err = a.helm.WhyStale(ctx, cache.NamespacedNameAsObjectName(claim), crd.Name); err != nil {
 			a.skip(Unchecked{Checks: []Check{StaleClaim}, Reason: refusal.Of(err).Reason})
 		}
 	}

@@ -95,10 +95,10 @@ func NotOwned(crd string) Effect {
 }
 
 func (u Upgrade) refusal(live *apiextv1.CustomResourceDefinition, next *manifest.CRD) []Effect {
-	if !u.Templated.Has(live.Name) && !u.TakesOwnership && !marks.MayJoinHelmRelease(&live.ObjectMeta, u.Release) {
+	if !u.Templated.Has(live.Name) && !u.TakesOwnership && !marks.MayJoinHelmRelease(&live.ObjectMeta, u.Release.AsNamespacedName()) {
 		effect := NotOwned(live.Name)
 		effect.Advisory = live.Labels[v1alpha1.LabelPolicy] != "" && !u.InFolder.Has(live.Name)
-		if claim, isClaimed := marks.HelmClaim(&live.ObjectMeta); isClaimed && claim != u.Release {
+		if claim, isClaimed := marks.HelmClaim(&live.ObjectMeta); isClaimed && claim != u.Release.AsNamespacedName() {
 			effect.Message = fmt.Sprintf("The chart's templates have the CRD, and Helm refuses it as that of the release %s. "+
 				"Switch it off in one of the two.", claim)
 		}

@@ -83,7 +83,8 @@ type claims map[cache.ObjectName]sets.Set[string]
 func claimsIn(ctx context.Context, clients *kube.Clients) (claims, error) {
 	all := claims{}
 	_, err := clients.EachCRD(ctx, func(crd *metav1.PartialObjectMetadata) {
-		if release, isClaimed := marks.HelmClaim(&crd.ObjectMeta); isClaimed {
+		if claim, isClaimed := marks.HelmClaim(&crd.ObjectMeta); isClaimed {
+			release := cache.NamespacedNameAsObjectName(claim)
 			all[release] = all[release].Union(sets.New(crd.Name))
 		}
 	})

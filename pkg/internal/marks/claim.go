@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/apimachinery/pkg/types"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -47,12 +47,13 @@ func HelmRelease(meta *metav1.ObjectMeta) string {
 func IsHelm(fieldManager string) bool { return strings.HasPrefix(fieldManager, "helm") }
 
 // HelmClaim returns the release that an object's marks name.
-func HelmClaim(meta *metav1.ObjectMeta) (release cache.ObjectName, isClaimed bool) {
-	return cache.NewObjectName(meta.Annotations[helmNamespace], meta.Annotations[helmName]), meta.Annotations[helmName] != ""
+func HelmClaim(meta *metav1.ObjectMeta) (release types.NamespacedName, isClaimed bool) {
+	release = types.NamespacedName{Namespace: meta.Annotations[helmNamespace], Name: meta.Annotations[helmName]}
+	return release, release.Name != ""
 }
 
 // MayJoinHelmRelease reports whether Helm would let a release take an object that exists.
-func MayJoinHelmRelease(meta *metav1.ObjectMeta, release cache.ObjectName) bool {
+func MayJoinHelmRelease(meta *metav1.ObjectMeta, release types.NamespacedName) bool {
 	claim, _ := HelmClaim(meta)
 	return claim == release && meta.Labels[managedBy] == "Helm"
 }

@@ -41,7 +41,7 @@ func (k *Kind) UsersOf(ctx context.Context, versions []string) (users map[string
 		}
 		if release, isClaimed := marks.HelmClaim(object); isClaimed {
 			if of, isAsked := users[lastHelmVersion(object)]; isAsked {
-				of.HelmReleases.Insert(release)
+				of.HelmReleases.Insert(cache.NamespacedNameAsObjectName(release))
 			}
 		}
 	})

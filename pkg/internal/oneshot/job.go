@@ -48,7 +48,7 @@ func (j *jobRun) run(ctx context.Context, distribution v1alpha1.Distribution, re
 	resourceVersion, err := j.clients.EachCRD(ctx, func(crd *metav1.PartialObjectMetadata) {
 		inCluster[crd.Name] = reconcile.MetadataOf(&crd.ObjectMeta)
 		if claim, isClaimed := marks.HelmClaim(&crd.ObjectMeta); isClaimed && crd.Labels[v1alpha1.LabelPolicy] == "" {
-			claims[crd.Name] = claim
+			claims[crd.Name] = cache.NamespacedNameAsObjectName(claim)
 		}
 		// Every use of -f has the same label, whatever its files.
 		if crd.Labels[v1alpha1.LabelPolicy] == j.Policy.Name && j.Origin != plan.FromFlags && j.Origin != plan.FromGo {

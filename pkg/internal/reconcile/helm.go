@@ -64,7 +64,7 @@ func (r *run) staleClaim(ctx context.Context, live *plan.CRD) (string, error) {
 		return "", nil
 	}
 	if claim, isClaimed := marks.HelmClaim(&live.ObjectMeta); isClaimed {
-		return r.Helm.WhyStale(ctx, claim, live.Name)
+		return r.Helm.WhyStale(ctx, cache.NamespacedNameAsObjectName(claim), live.Name)
 	}
 	return "", nil
 }
