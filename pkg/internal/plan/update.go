@@ -63,7 +63,9 @@ func newUpdate(desired Desired, observed Observation, status Status) update {
 	u.record = u.withRollback()
 	u.record.Caution = max(u.record.Caution, observed.Caution) // a new source starts from none
 	u.Accepted, u.status.Spent = u.inForce()
-	u.source = u.sourceInCluster()
+	if u.source = u.sourceInCluster(); compat.Equal(u.source, u.Live) {
+		u.source = u.Live // the usual case, in which no later comparison has to read the schemas
+	}
 	u.record.Pending = u.stillPending()
 	u.status.Judged = u.record.Judged
 	u.StoredVersions, u.FormerStorage = observed.Live.Status.StoredVersions, u.record.FormerStorage

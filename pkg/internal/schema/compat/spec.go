@@ -23,9 +23,13 @@ type (
 
 // Equal compares by the wire form, which is quick and takes empty and absent lists as the same.
 func Equal[M interface {
+	comparable
 	Size() int
 	MarshalToSizedBuffer([]byte) (int, error)
 }](a, b M) bool {
+	if a == b {
+		return true
+	}
 	size := a.Size()
 	if size != b.Size() {
 		return false
