@@ -209,6 +209,23 @@ func TestARepairDoesNotWaitForWorkOnObjects(t *testing.T) {
 	})
 }
 
+// Until the API server has taken up the repair, it hides the values that hold the update.
+func TestObjectsAreNotReadAtOnceAfterAHeldFieldIsPutBack(t *testing.T) {
+	run(t, "an overwrite", func(t *testing.T, h *harness) {
+		h.install(simple(a + b))
+		h.put("one", "b: x")
+		h.want(simple(a))
+		require.Equal(t, v1alpha1.ReasonObjectsHarmed, h.reconcile().Reason)
+		h.overwrite(simple(a))
+		began := time.Now()
+		h.when(func(request fakeserver.Request) bool { return request.Verb == "list objects" }, func() {
+			assert.Equal(t, 2*time.Second, time.Since(began))
+		})
+		assert.Equal(t, v1alpha1.ReasonObjectsHarmed, h.reconcile().Reason)
+		h.assertSpec(simple(a + b))
+	})
+}
+
 func TestAcceptedChangeOfType(t *testing.T) {
 	for name, test := range map[string]struct {
 		refusal error
