@@ -9,6 +9,8 @@ DIST ?= dist
 GOFIPS140 ?= off
 export GOFIPS140
 LDFLAGS := -s -w -X github.com/crd-manager/crd-manager/pkg/cli.stampedVersion=$(VERSION)
+# With cgo, kustomize's Go plugins make the linker keep 19 MB of dead code. Releases are built without cgo.
+TAGS := kustomize_disable_go_plugin_support
 # The tests wait on API servers more than they compute, so a few run at once even on two cores.
 TESTFLAGS ?= -parallel 8
 QUICK_TESTS := ./upgrades ./manager ./ownership ./commands ./gates ./helm ./charts ./internal/...
@@ -37,7 +39,7 @@ help: ## List the targets
 
 build: ## Build bin/crd-manager
 	@test -e bin/crd-manager || echo "Building bin/crd-manager (a few minutes the first time)..."
-	@go build -ldflags "$(LDFLAGS)" -o bin/crd-manager .
+	@go build -tags $(TAGS) -ldflags "$(LDFLAGS)" -o bin/crd-manager .
 
 demo: build ## Show the main job on a throwaway API server named k3s
 	@go -C pkg/e2e run ./demo -binary $(CURDIR)/bin/crd-manager
