@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"syscall"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -20,7 +19,6 @@ func (b *bench) audit() {
 		return nil
 	})
 	var bare, audited samples
-	var peakKiB int64
 	for range b.rounds {
 		bare.time(func() {
 			each(crdCount, audit.Concurrency, func(i int) error {
@@ -34,10 +32,9 @@ func (b *bench) audit() {
 				panic(output)
 			}
 		})
-		peakKiB = max(peakKiB, command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 	}
 	bare.print("300 CRDs, 100,000 objects: bare paged lists")
 	audited.print("300 CRDs, 100,000 objects: audit")
 	atMost("audit, over bare lists", audited.over(bare), 1.5)
-	atMost("audit's peak resident size, in MiB", float64(peakKiB)/1024, 150)
+	atMost("audit's peak resident size, in MiB", b.peakUntil(b.start(b.kubeconfig, "audit"), "nothing found"), 150)
 }

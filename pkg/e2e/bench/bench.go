@@ -207,6 +207,18 @@ func (b *bench) awaitQuiet() {
 
 func peakMiB(process *testcluster.Process) float64 { return must(process.PeakMiB()) }
 
+// peakUntil follows a command to its last words. Its peak cannot be read once it has ended, and
+// the Maxrss that it leaves counts this program's memory too.
+func (b *bench) peakUntil(command *testcluster.Process, lastWords string) (peakMiB float64) {
+	b.until(func() bool {
+		if now, err := command.PeakMiB(); err == nil {
+			peakMiB = max(peakMiB, now)
+		}
+		return strings.Contains(command.Output(), lastWords)
+	})
+	return peakMiB
+}
+
 func (b *bench) pause(duration time.Duration) {
 	select {
 	case <-time.After(duration):

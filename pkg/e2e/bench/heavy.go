@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -89,13 +88,7 @@ func (b *bench) huge() {
 	b.run(b.binary, "apply", "-f", filepath.Join(b.Dir, b.folder(before...)))
 	b.hold(before, 12)
 	plan, began := b.start(b.kubeconfig, "plan", "-f", filepath.Join(b.Dir, b.folder(after...))), time.Now()
-	var peak float64
-	b.until(func() bool {
-		if now, err := plan.PeakMiB(); err == nil { // it cannot be read once the process has ended
-			peak = max(peak, now)
-		}
-		return strings.Contains(plan.Output(), "Nothing was written")
-	})
+	peak := b.peakUntil(plan, "Nothing was written")
 	fmt.Printf("  plan of four CRDs of 1 MB, with 48 objects: %v\n", time.Since(began).Round(100*time.Millisecond))
 	atMost("its peak MiB", peak, 250)
 }
