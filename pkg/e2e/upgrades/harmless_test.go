@@ -196,6 +196,10 @@ func TestServerSideApplyWorksAfterStorageGainsADefault(t *testing.T) {
 				require.NoError(t, applyUnforced(w, version, "gitops", spec))
 			}
 			w.RequireSpec("v2", "a", "size: 3, tier: low")
+			if version == "v2" { // v1 has no such field
+				require.NoError(t, applyUnforced(w, "v2", "gitops", "size: 3, tier: high"), "the default that the rewrite stored is nobody's")
+				w.RequireSpec("v2", "a", "size: 3, tier: high")
+			}
 		})
 	}
 }

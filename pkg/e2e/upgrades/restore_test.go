@@ -54,6 +54,17 @@ func TestRestoreAfterApply(t *testing.T) {
 	assert.Len(t, w.Writes(), writes, "nor does a second run")
 }
 
+func TestRestoredValueCanBeAppliedOverWithoutAConflict(t *testing.T) {
+	w := world.Shared(t)
+	w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size, world.Colour)))
+	require.NoError(t, applyUnforced(w, "v1", "gitops", "size: 1, colour: red"))
+	w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size)), "--accept", world.ColourRemoved)
+	w.CLI(0, "restore", w.BackupFile())
+	w.RequireSpec("v1", "a", "size: 1, colour: red")
+	require.NoError(t, applyUnforced(w, "v1", "gitops", "size: 1, colour: blue"))
+	w.RequireSpec("v1", "a", "size: 1, colour: blue")
+}
+
 // A file of an earlier release has the objects alone, and does not tell what was lost.
 func TestRestoreFromTheFileOfAnEarlierRelease(t *testing.T) {
 	w, count := world.Shared(t), world.Setting(t, "RESTORED_OBJECTS", 60)

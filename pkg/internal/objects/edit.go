@@ -86,22 +86,42 @@ func (k *Kind) edit(ctx context.Context, name cache.ObjectName, versions []strin
 	} else if k.hasStatusSubresource {
 		delete(rest.Object, "status")
 	}
-	before, after := read.GetResourceVersion(), read.GetResourceVersion()
+	before, after := read.GetResourceVersion(), read
 	if !reflect.DeepEqual(read, rest) {
 		after, err = k.tryThenUpdate(ctx, k.update, rest)
 	}
 	if err == nil && !reflect.DeepEqual(rest, edited) {
-		before = after
+		before = after.GetResourceVersion()
 		edited.SetResourceVersion(before)
 		edited.SetManagedFields(nil) // the server keeps its own
 		after, err = k.tryThenUpdate(ctx, k.updateStatus, edited)
+	}
+	if err == nil {
+		before = after.GetResourceVersion()
+		after, err = k.disownLatest(ctx, after)
 	}
 	if err == nil && k.Admission.MayMutate {
 		if read, err = k.Get(ctx, k.storage.Version, name); err == nil && edit(read.Object) {
 			return false, refusal.Refusal{Cause: refusal.Altered, Reason: k.mutator() + " puts the value back"}
 		}
 	}
-	return after != before && refusal.OfObject(err).Cause == refusal.Altered, err
+	return after.GetResourceVersion() != before && refusal.OfObject(err).Cause == refusal.Altered, err
+}
+
+// disownLatest retries by itself, since another try of the edit would find nothing left to do.
+func (k *Kind) disownLatest(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	object, err := k.disown(ctx, object)
+	if !apierrors.IsConflict(err) {
+		return object, err
+	}
+	err = retry.RetryOnConflict(editRetry, func() error {
+		latest, err := k.Get(ctx, k.storage.Version, cache.MetaObjectToName(object))
+		if err = cmp.Or(err, k.confirmGeneration(ctx)); err == nil {
+			object, err = k.disown(ctx, latest)
+		}
+		return err
+	})
+	return object, err
 }
 
 // refuseHidden guards an object that is still stored at an older version, which storedVersions may not tell.

@@ -206,9 +206,11 @@ func (k *Kind) rewrite(
 		if err != nil || !changed && known != "" && read == known {
 			return read, false, err
 		}
-		resourceVersion, err = k.tryThenUpdate(ctx, k.update, object)
+		if object, err = k.tryThenUpdate(ctx, k.update, object); err == nil {
+			object, err = k.disown(ctx, object)
+		}
 		if !apierrors.IsConflict(err) || attempt == maxAttempts {
-			return resourceVersion, resourceVersion != read, ignoreDeleted(err)
+			return object.GetResourceVersion(), object.GetResourceVersion() != read, ignoreDeleted(err)
 		}
 		if object, err = k.Get(ctx, k.storage.Version, name); err == nil {
 			err = k.confirmGeneration(ctx)
