@@ -134,6 +134,25 @@ func TestAVersionThatAReleaseNamesIsKept(t *testing.T) {
 	})
 }
 
+// The accept that a lost value needs also ends a release's hold on the version.
+func TestAReleaseThatAnAcceptWouldStrandIsNamed(t *testing.T) {
+	w := world.Shared(t)
+	w.CLI(0, "apply", "-f", w.Path(w.At("v1", world.Size+", "+world.Colour)))
+	w.StoreWidget("a", "colour: red")
+	w.Helm("helm4", "install", "shop", w.OwnChart("shop", "1.0.0", files{"templates/a.yaml": own(w, "v1", "size: 1")})).Succeeds(t)
+	next := w.Path(w.At("v2", world.Size))
+	for _, output := range []string{
+		w.CLI(1, "plan", "-f", next).Stdout,
+		w.CLI(0, "apply", "-f", next, "--accept", "VersionRemoved:v1").Stdout,
+	} {
+		assert.Contains(t, output, w.Name+"/shop")
+		assert.Contains(t, output, "crd-manager migrate --helm-releases "+w.Widgets)
+	}
+	w.CLI(0, "migrate", "--helm-releases", w.Widgets)
+	w.Helm("helm4", "upgrade", "shop", w.OwnChart("shop", "2.0.0", files{"templates/a.yaml": own(w, "v2", "size: 2")})).Succeeds(t)
+	w.RequireSpec("v2", "own", "size: 2")
+}
+
 func TestAStrandedReleaseIsFoundAndRepaired(t *testing.T) {
 	world.ForEachHelm(t, func(w *world.World, helm string) {
 		w.CLI(0, "apply", "-f", w.Path(w.At("v1", world.Size)))

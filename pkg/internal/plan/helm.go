@@ -77,8 +77,8 @@ func (u update) helmUsersMessage() string {
 	for _, names := range users {
 		releases.Insert(names...)
 	}
-	return fmt.Sprintf("%s stays served, since %s has objects at it, and could never be upgraded without it. "+
-		"Upgrade that release to a chart or values that use a newer version.",
+	return fmt.Sprintf("%s stays served for %s. Helm cannot upgrade a release that has objects at a version which is gone, "+
+		"so first upgrade to a chart or values that use a newer one.",
 		prose.Few(slices.Sorted(maps.Keys(users))), prose.Few(sets.List(releases)))
 }
 

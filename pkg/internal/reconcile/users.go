@@ -40,11 +40,9 @@ func (r *run) nameUsers(ctx context.Context, going []string) {
 			}
 			dependents := r.dependents(ctx, spec.Group)
 			for _, version := range going {
-				if note := usersNote(
-					version, users[version],
-					dependents[schema.GroupVersionKind{Group: spec.Group, Version: version, Kind: spec.Names.Kind}],
-				); note != "" {
-					note += ". " + r.Desired.ToKeepVersion(version)
+				kind := schema.GroupVersionKind{Group: spec.Group, Version: version, Kind: spec.Names.Kind}
+				if note := usersNote(version, users[version], dependents[kind]); note != "" {
+					note += ". " + r.Desired.ToKeepVersion(version) + r.strandingNote(ctx, kind, users[version])
 					r.result.note(note)
 					r.Policy.VersionInUse(r.Desired.Name, note)
 				}
@@ -52,6 +50,21 @@ func (r *run) nameUsers(ctx context.Context, going []string) {
 			return nil
 		})
 	})
+}
+
+// strandingNote is for those who accept the version's removal for the sake of a value, which also ends Helm's hold on it.
+func (r *run) strandingNote(ctx context.Context, kind schema.GroupVersionKind, users objects.Users) string {
+	releases, err := r.Helm.Needing(ctx, kind, users.HelmReleases.UnsortedList())
+	if err != nil || len(releases) == 0 {
+		return ""
+	}
+	var names []string
+	for _, release := range releases {
+		names = append(names, release.String())
+	}
+	slices.Sort(names)
+	return fmt.Sprintf(`. If its removal is accepted, Helm cannot upgrade %s until you run "crd-manager migrate --helm-releases %s"`,
+		prose.Few(names), r.Desired.Name)
 }
 
 func (r *run) dependents(ctx context.Context, group string) map[schema.GroupVersionKind]objects.Dependents {
