@@ -134,6 +134,25 @@ func TestAVersionThatAReleaseNamesIsKept(t *testing.T) {
 	})
 }
 
+func TestMarksKeepAVersionWhoseSuccessorHasANewField(t *testing.T) {
+	world.ForEachHelm(t, func(w *world.World, helm string) {
+		w.CLI(0, "apply", "-f", w.Path(w.At("v1", world.Size)))
+		w.Helm(helm, "install", "shop", w.OwnChart("shop", "1.0.0", files{"templates/a.yaml": own(w, "v1", "size: 1")})).Succeeds(w.T)
+		next, kubeconfig := w.Path(w.At("v2", world.Size+", "+world.Colour)), w.UserKubeconfig
+		hideRecords(w)
+		w.CLI(0, "apply", "-f", next)
+		require.Contains(w.T, served(w), "v1")
+
+		w.UserKubeconfig = kubeconfig
+		chart := w.OwnChart("shop", "2.0.0", files{"templates/a.yaml": own(w, "v2", "size: 1, colour: red")})
+		w.Helm(helm, "upgrade", "shop", chart).Succeeds(w.T)
+		hideRecords(w)
+		w.CLI(0, "apply", "-f", next)
+		assert.Equal(w.T, []string{"v2"}, served(w))
+		w.RequireSpec("v2", "own", "size: 1, colour: red")
+	})
+}
+
 // The accept that a lost value needs also ends a release's hold on the version.
 func TestAReleaseThatAnAcceptWouldStrandIsNamed(t *testing.T) {
 	w := world.Shared(t)

@@ -2,6 +2,7 @@ package objects
 
 import (
 	"context"
+	"slices"
 
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,6 +19,9 @@ import (
 type Migration struct {
 	// Dropped are the versions to take out of the objects' managedFields.
 	Dropped []string
+	// Going are still served, and are taken out too, but not of an object that a Helm release claims.
+	// Where Helm's records may not be read, its entries alone tell that the release needs the version.
+	Going []string
 	// Refuse, if set, returns why an object is to be left as it is.
 	Refuse func(*unstructured.Unstructured) error
 }
@@ -30,7 +34,10 @@ func (k *Kind) Migrate(ctx context.Context, migration Migration, checkpoint *Che
 				return false, err
 			}
 		}
-		return MoveManagedFields(object, migration.Dropped)
+		if _, isHelms := marks.HelmClaim(&metav1.ObjectMeta{Annotations: object.GetAnnotations()}); isHelms {
+			return MoveManagedFields(object, migration.Dropped)
+		}
+		return MoveManagedFields(object, slices.Concat(migration.Dropped, migration.Going))
 	}, progress)
 }
 

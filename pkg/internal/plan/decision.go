@@ -49,6 +49,8 @@ type Inspection struct {
 type Rewrite struct {
 	// Dropped are the versions to take out of managedFields.
 	Dropped []string
+	// Going are to be taken out too, but not of Helm's objects. See objects.Migration.
+	Going []string
 	// OldValues are the paths at which to remove values of the wrong type.
 	OldValues []fieldpath.Path
 }

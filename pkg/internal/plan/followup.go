@@ -139,7 +139,7 @@ func (u update) migration() (d Decision, obstacle string) {
 		tally := inspected.Harm[slices.Min(slices.Collect(maps.Keys(inspected.Harm)))]
 		obstacle = fmt.Sprintf("%s %s at %s", prose.List(tally.Objects, 1, tally.Count), consequences[tally.Effect], prose.Few(tally.Paths()))
 	default:
-		d.Action, d.Rewrite.Dropped = Migrate, harm.VersionsThatFailApply(u.Live)
+		d.Action, d.Rewrite = Migrate, u.managedFieldsRewrite(nil)
 	}
 	return d, obstacle
 }

@@ -44,8 +44,7 @@ func (u update) nextStep() Decision {
 	storage := compat.StorageVersion(u.Desired)
 	rewriting := func(action Action, message string) Decision {
 		status := u.status.with(v1alpha1.StateMigrating, v1alpha1.ReasonRewritingObjects, message)
-		dropped := slices.Concat(u.DroppedVersions(), u.versionsAboutToGo(), harm.VersionsThatFailApply(u.Live))
-		return Decision{Action: action, Part: u.part, Rewrite: Rewrite{Dropped: dropped}, Status: status}
+		return Decision{Action: action, Part: u.part, Rewrite: u.managedFieldsRewrite(u.DroppedVersions()), Status: status}
 	}
 	switch retired := u.desiredWithDropped(); {
 	case u.NeedsMigration() && compat.StorageVersion(u.Live) != storage:

@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/harm"
 )
 
 // keptVersions are served, and stay so only because the rule lists them.
@@ -46,6 +48,20 @@ func (u update) withNeededVersions(spec *compat.Spec) *compat.Spec {
 func (u update) goingVersions() []string {
 	staying := compat.ServedVersions(u.Desired)
 	return slices.DeleteFunc(compat.ServedVersions(u.Live), func(name string) bool { return slices.Contains(staying, name) })
+}
+
+// managedFieldsRewrite takes out of managedFields the dropped versions, and those that would fail server-side apply.
+func (u update) managedFieldsRewrite(dropped []string) Rewrite {
+	going := cmp.Or(u.whole, &u).goingVersions()
+	rewrite := Rewrite{Dropped: slices.Concat(dropped, harm.VersionsThatFailApplyNow(u.Live)), Going: u.versionsAboutToGo()}
+	for _, version := range harm.VersionsThatFailApply(u.Live) {
+		if slices.Contains(going, version) {
+			rewrite.Going = append(rewrite.Going, version)
+		} else {
+			rewrite.Dropped = append(rewrite.Dropped, version)
+		}
+	}
+	return rewrite
 }
 
 // versionsAboutToGo are those that Remove drops right after this part. A migration that takes them out of managedFields

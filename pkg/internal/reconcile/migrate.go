@@ -52,7 +52,7 @@ func (r *run) rewrite(ctx context.Context, decision plan.Decision) error {
 	}
 	moved := checkpoint.Moved()
 	err := r.withObjects(ctx, decision, func(ctx context.Context, kind *objects.Kind, progress objects.Progress) error {
-		return kind.Migrate(ctx, objects.Migration{Dropped: decision.Rewrite.Dropped}, checkpoint, progress)
+		return kind.Migrate(ctx, objects.Migration{Dropped: decision.Rewrite.Dropped, Going: decision.Rewrite.Going}, checkpoint, progress)
 	})
 	// One object can stop a migration that has already taken the values of the others.
 	if decision.Action == plan.Migrate && (err == nil || checkpoint.Moved() != moved) {

@@ -15,6 +15,15 @@ import (
 // VersionsThatFailApply lack a field of the storage version, or give it another type. A field that
 // is only carried counts as lacking, since it will go.
 func VersionsThatFailApply(spec *compat.Spec) []string {
+	return versionsThatFailApply(spec, compat.Carried.RemovedFrom)
+}
+
+// VersionsThatFailApplyNow are those of them that do so even with their carried fields.
+func VersionsThatFailApplyNow(spec *compat.Spec) []string {
+	return versionsThatFailApply(spec, func(root *compat.Schema) *compat.Schema { return root })
+}
+
+func versionsThatFailApply(spec *compat.Spec, view func(*compat.Schema) *compat.Schema) []string {
 	if compat.HasWebhook(spec) || spec.PreserveUnknownFields {
 		return nil
 	}
@@ -23,7 +32,7 @@ func VersionsThatFailApply(spec *compat.Spec) []string {
 		if name == compat.StorageVersion(spec) {
 			return true
 		}
-		root := compat.Carried.RemovedFrom(compat.RootSchema(spec, name))
+		root := view(compat.RootSchema(spec, name))
 		retypes := func(f compat.Finding) bool {
 			typed := fieldpath.Find(root, f.Path())
 			return (f.Kind == compat.TypeChanged || f.Kind == compat.FieldTyped) && typed != nil && typed.Type != ""
