@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
@@ -71,7 +72,10 @@ func (w *nodeWorld) deletePods(selector string) {
 	deleted := w.pods(w.T, selector)
 	require.NotEmpty(w.T, deleted)
 	for _, pod := range deleted {
-		require.NoError(w.T, w.Kube.CoreV1().Pods(w.Name).Delete(w.Ctx, pod.Name, metav1.DeleteOptions{}))
+		// A pod of an earlier rollout may have ended since it was listed.
+		if err := w.Kube.CoreV1().Pods(w.Name).Delete(w.Ctx, pod.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+			require.NoError(w.T, err)
+		}
 	}
 	w.Eventually(func(c *assert.CollectT) {
 		for _, pod := range w.pods(c, selector) {
