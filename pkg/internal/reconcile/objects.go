@@ -11,6 +11,8 @@ import (
 func (r *run) withObjects(
 	ctx context.Context, decision plan.Decision, work func(context.Context, *objects.Kind, objects.Progress) error,
 ) error {
+	// The last CRD of a release to be ready writes without a pause, so the others first hear of it here.
+	decision.Standing = max(decision.Standing, r.standing)
 	return r.whileUnchanged(ctx, func(ctx context.Context) error {
 		progress, err := r.announce(ctx, decision)
 		if err != nil {

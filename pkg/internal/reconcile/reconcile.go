@@ -70,6 +70,8 @@ type run struct {
 	saved      sets.Set[harmID]
 	// altered is the last action, if the server stored something other than what was sent.
 	altered plan.Action
+	// standing is the highest at which this run has applied findings.
+	standing plan.Standing
 	// sentFence means that the CRD may have a fence of this run's.
 	sentFence bool
 	// hasPutBack means that a read under the spec before this run's writes would miss values.

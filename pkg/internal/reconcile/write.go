@@ -45,6 +45,9 @@ func (r *run) write(ctx context.Context, decision plan.Decision) error {
 	if err != nil {
 		return r.refused(decision, err)
 	}
+	if decision.Action.Contracts() {
+		r.standing = max(r.standing, decision.Standing)
+	}
 	if decision.Action != plan.Record {
 		r.result.Steps = append(r.result.Steps, decision.Action)
 	}
