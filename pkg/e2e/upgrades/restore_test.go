@@ -8,12 +8,14 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crd-manager/crd-manager/pkg/e2e/internal/world"
 	"github.com/crd-manager/crd-manager/pkg/internal/fixture"
@@ -61,6 +63,28 @@ func TestRestoredValueCanBeAppliedOverWithoutAConflict(t *testing.T) {
 	w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size)), "--accept", world.ColourRemoved)
 	w.CLI(0, "restore", w.BackupFile())
 	w.RequireSpec("v1", "a", "size: 1, colour: red")
+	require.NoError(t, applyUnforced(w, "v1", "gitops", "size: 1, colour: blue"))
+	w.RequireSpec("v1", "a", "size: 1, colour: blue")
+}
+
+func TestRestoredValueIsDisownedAlthoughItsOperatorWritesAtOnce(t *testing.T) {
+	w := world.Shared(t)
+	w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size, world.Colour)))
+	require.NoError(t, applyUnforced(w, "v1", "gitops", "size: 1, colour: red"))
+	w.CLI(0, "apply", "-f", w.Path(w.Widget(world.Size)), "--accept", world.ColourRemoved)
+	var hasReacted atomic.Bool
+	w.WidgetWebhook("Mutating", "UPDATE", 2, func(request *admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
+		// The operator gets in between the write of the value and the next.
+		if strings.Contains(string(request.OldObject.Raw), `"colour":"red"`) && !hasReacted.Swap(true) {
+			_, err := w.Objects(w.Widgets, "v1").Patch(w.Ctx, "a", types.MergePatchType,
+				[]byte(`{"metadata": {"labels": {"seen": "yes"}}}`), metav1.PatchOptions{FieldManager: "operator"})
+			assert.NoError(t, err)
+		}
+		return world.Patched(`[{"op": "add", "path": "/metadata/annotations", "value": {"admitted": "yes"}}]`)
+	})
+	w.CLI(0, "restore", w.BackupFile())
+	w.RequireSpec("v1", "a", "size: 1, colour: red")
+	assert.Equal(t, "yes", w.List("v1")[0].GetLabels()["seen"])
 	require.NoError(t, applyUnforced(w, "v1", "gitops", "size: 1, colour: blue"))
 	w.RequireSpec("v1", "a", "size: 1, colour: blue")
 }
