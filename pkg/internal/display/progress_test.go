@@ -36,6 +36,22 @@ func TestProgressTakesALineASecondAtMost(t *testing.T) {
 	})
 }
 
+func TestProgressThatWasShownIsShownToEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		tell := display.Counter(&out)
+		tell(gadgets, "restoring", 2, 2)
+		time.Sleep(time.Second)
+		for _, done := range []int{1, 2, 3, 3} {
+			tell(widgets, "restoring", done, 3)
+		}
+		assert.Equal(t, lines(
+			"widgets.example.com: restoring, 1 of 3 objects",
+			"widgets.example.com: restoring, 3 of 3 objects",
+		), out.String())
+	})
+}
+
 func TestAuditProgressStaysOutOfAPipe(t *testing.T) {
 	var out strings.Builder
 	progress, end := display.AuditProgress(&out)

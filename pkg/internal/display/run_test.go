@@ -72,10 +72,11 @@ func TestNamedCRDsAreShownInDetail(t *testing.T) {
 	assert.Equal(t, lines(widgets+": Current", "  + adds spec.shape", "", "2 CRDs: 1 unchanged. 1 held."), text)
 }
 
+func change(kind compat.Kind, subject string) plan.Finding {
+	return plan.Finding{Finding: compat.Finding{Kind: kind, Subject: subject}}
+}
+
 func TestAHeldReleaseTellsWhatComesLater(t *testing.T) {
-	change := func(kind compat.Kind, subject string) plan.Finding {
-		return plan.Finding{Finding: compat.Finding{Kind: kind, Subject: subject}}
-	}
 	storage, done := change(compat.StorageChanged, "v2"), change(compat.RequiredAdded, "spec.size")
 	waiting := blocked(gadgets, storage, change(compat.VersionRemoved, "v1"))
 	waiting.Reason, waiting.Degraded, waiting.Findings = v1alpha1.ReasonReleaseNotReady, false, waiting.Changes
@@ -92,6 +93,19 @@ func TestAHeldReleaseTellsWhatComesLater(t *testing.T) {
 	assert.Contains(t, ofWaiting, "StorageChanged:v2: later, when every CRD of the release can be made ready\n")
 	assert.Contains(t, ofWaiting, "VersionRemoved:v1: later, when nothing in the release is held\n")
 	assert.Equal(t, "2 CRDs. 1 held, 1 waiting for the rest of the release.", lastLine(text))
+}
+
+func TestTheTableTellsThatAnotherCRDIsTheCause(t *testing.T) {
+	kept := []v1alpha1.Kept{{ID: "VersionRemoved:v1", Reason: v1alpha1.KeptReleaseHeld}}
+	sibling := current(gadgets)
+	sibling.Changes, sibling.Kept = []plan.Finding{change(compat.VersionRemoved, "v1")}, kept
+	held := blocked(widgets, removal("spec.colour", "default/a"), change(compat.VersionRemoved, "v1"))
+	held.Kept = kept
+
+	text := brief(applied(sibling, held))
+
+	assert.Regexp(t, gadgets+" +Current +1 kept while another CRD is held\n", text)
+	assert.Regexp(t, widgets+" +Blocked +1 kept for later, 1 held\n", text)
 }
 
 func TestGravestCRDsComeFirst(t *testing.T) {

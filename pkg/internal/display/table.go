@@ -95,8 +95,14 @@ func (c CRDRun) change() string {
 }
 
 func (c CRDRun) whenLater() string {
-	if slices.ContainsFunc(c.Kept, func(kept v1alpha1.Kept) bool { return kept.Reason == v1alpha1.KeptWaiting }) {
+	keepsFor := func(reason v1alpha1.KeptReason) bool {
+		return slices.ContainsFunc(c.Kept, func(kept v1alpha1.Kept) bool { return kept.Reason == reason })
+	}
+	switch {
+	case keepsFor(v1alpha1.KeptWaiting):
 		return "kept until " + c.RemoveAt.Format(time.RFC3339)
+	case keepsFor(v1alpha1.KeptReleaseHeld) && !c.isHeld():
+		return "kept while another CRD is held"
 	}
 	return "kept for later"
 }

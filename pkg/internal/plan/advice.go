@@ -80,14 +80,15 @@ func (desired Desired) toRollBack() string {
 	return desired.toSet("rollback: true")
 }
 
-// ToKeepVersion is the step for a version that goes, and that clients still use.
-func (desired Desired) ToKeepVersion(version string) string {
+// ToKeepVersion is the step for a version that goes, and that clients still use. A real run
+// with no wait leaves no time to keep it.
+func (desired Desired) ToKeepVersion(version string, isDryRun bool) string {
 	const move = "Move those clients to a newer version"
-	switch desired.Origin {
-	case FromFlags:
-		return move + ", or keep this one served with --remove-after=never"
-	case FromGo:
+	switch {
+	case desired.Origin == FromGo, desired.RemoveAfter == 0 && !isDryRun:
 		return move
+	case desired.Origin == FromFlags:
+		return move + ", or keep this one served with --remove-after=never"
 	}
 	return move + ", or to keep this one served, " + desired.toSet("versions: ["+version+"]")
 }

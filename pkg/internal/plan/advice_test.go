@@ -112,3 +112,12 @@ func TestSentence(t *testing.T) {
 		assert.Equal(t, want, plan.Finding{Finding: compat.Finding{Kind: compat.FieldRemoved, Subject: "spec.a"}, Harm: tally}.Sentence())
 	}
 }
+
+func TestOnlyARunThatLeavesTimeTellsHowToKeepAVersion(t *testing.T) {
+	const move, keep = "Move those clients to a newer version", ", or keep this one served with --remove-after=never"
+	desired := plan.Desired{Origin: plan.FromFlags}
+	assert.Equal(t, move+keep, desired.ToKeepVersion("v1", true))
+	assert.Equal(t, move, desired.ToKeepVersion("v1", false))
+	desired.RemoveAfter = plan.DefaultRemoveAfter
+	assert.Equal(t, move+keep, desired.ToKeepVersion("v1", false))
+}

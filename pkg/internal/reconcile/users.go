@@ -42,7 +42,7 @@ func (r *run) nameUsers(ctx context.Context, going []string) {
 			for _, version := range going {
 				kind := schema.GroupVersionKind{Group: spec.Group, Version: version, Kind: spec.Names.Kind}
 				if note := usersNote(version, users[version], dependents[kind]); note != "" {
-					note += ". " + r.Desired.ToKeepVersion(version) + r.strandingNote(ctx, kind, users[version])
+					note += ". " + r.Desired.ToKeepVersion(version, r.DryRun) + r.strandingNote(ctx, kind, users[version])
 					r.result.note(note)
 					r.Policy.VersionInUse(r.Desired.Name, note)
 				}
