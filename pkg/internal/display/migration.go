@@ -63,7 +63,8 @@ func changesOf(crd migrate.Outcome) (lines []string) {
 		lines = append(lines,
 			fmt.Sprintf("Helm release %s: its stored manifest goes from %s to %s", release.Name, prose.Few(release.From), release.To))
 		for _, file := range release.Saved {
-			lines = append(lines, "  To undo that: kubectl replace -f "+prose.ShellQuote(file)+" (the file holds the release's values)")
+			lines = append(lines,
+				"  To undo that before its next upgrade: kubectl replace -f "+prose.ShellQuote(file)+" (the file holds the release's values)")
 		}
 	}
 	return append(lines, crd.Notes...)
