@@ -92,12 +92,15 @@ func runHelmUpgrade(cmd *cobra.Command, global *globalFlags, flags *engineFlags,
 	if err != nil {
 		return err
 	}
-	view := display.View{All: flags.all || flags.showValues, Command: "this command"}
 	// Standard output is Helm's, which may be JSON.
 	return helmupgrade.Run(ctx, clients, gitVersion, helmupgrade.Options{
 		Helm: program, Arguments: arguments, Namespace: namespace, Rule: flags.rule(cmd), Engine: flags.options(cmd),
 		Accept: func(crds []*manifest.CRD) (map[string][]string, error) { return acceptByCRD(flags.accept, crds) },
-		Show: func(report *oneshot.Report, effects []helm.Effect) {
+		Show: func(report *oneshot.Report, effects []helm.Effect, moment helmupgrade.Moment) {
+			view := display.View{All: flags.all || flags.showValues, Command: "this command", HelmEndsHolds: moment == helmupgrade.GoingOn}
+			if moment != helmupgrade.AfterHelm {
+				view.Upgrading = namespace + "/" + arguments.Release
+			}
 			_ = format("text").print(cmd.ErrOrStderr(), display.NewRun(report, view).WithHelm(effects, true), true)
 		},
 		Tell: func(format string, args ...any) { cmd.PrintErrln(fmt.Sprintf(format, args...)) },

@@ -121,6 +121,7 @@ func TestAVersionThatAReleaseNamesIsKept(t *testing.T) {
 		kept := w.Printed(0, "apply", "-f", next)[0]
 		assert.Contains(w.T, kept.Kept, v1alpha1.Kept{ID: "VersionRemoved:v1", Reason: v1alpha1.KeptHelmRelease})
 		assert.Contains(w.T, kept.Message, w.Name+"/shop")
+		assert.NotContains(w.T, w.CLI(0, "plan", "-f", next).Stdout, "migrate --helm-releases", "nothing is stranded, or offered that would")
 		hideRecords(w)
 		w.CLI(0, "apply", "-f", next)
 		assert.Contains(w.T, served(w), "v1", "the marks tell too")
@@ -160,13 +161,11 @@ func TestAReleaseThatAnAcceptWouldStrandIsNamed(t *testing.T) {
 	w.StoreWidget("a", "colour: red")
 	w.Helm("helm4", "install", "shop", w.OwnChart("shop", "1.0.0", files{"templates/a.yaml": own(w, "v1", "size: 1")})).Succeeds(t)
 	next := w.Path(w.At("v2", world.Size))
-	for _, output := range []string{
-		w.CLI(1, "plan", "-f", next).Stdout,
-		w.CLI(0, "apply", "-f", next, "--accept", "VersionRemoved:v1").Stdout,
-	} {
-		assert.Contains(t, output, w.Name+"/shop")
-		assert.Contains(t, output, "crd-manager migrate --helm-releases "+w.Widgets)
-	}
+	repair := ", Helm cannot upgrade " + w.Name + `/shop until you run "crd-manager migrate --helm-releases ` + w.Widgets
+	assert.Contains(t, w.CLI(1, "plan", "-f", next).Stdout, "If you accept VersionRemoved:v1"+repair)
+	applied := w.CLI(0, "apply", "-f", next, "--accept", "VersionRemoved:v1").Stdout
+	assert.Contains(t, applied, "Without v1"+repair)
+	assert.Contains(t, applied, "1 with a Helm release to repair.")
 	w.CLI(0, "migrate", "--helm-releases", w.Widgets)
 	w.Helm("helm4", "upgrade", "shop", w.OwnChart("shop", "2.0.0", files{"templates/a.yaml": own(w, "v2", "size: 2")})).Succeeds(t)
 	w.RequireSpec("v2", "own", "size: 2")

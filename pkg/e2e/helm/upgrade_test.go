@@ -44,14 +44,20 @@ func TestUpgradeTakesTheCRDsFolderThroughItsStages(t *testing.T) {
 		stopped := w.HelmUpgrade(helm, "", "op", second, "--wait")
 		assert.Equal(w.T, 1, stopped.Code)
 		assert.Contains(w.T, stopped.Stderr, "default/other")
+		assert.Contains(w.T, stopped.Stderr, "--accept")
 		requireRevision(w, 1)
 		assert.False(w.T, w.Has(w.Widgets, "spec.shape"))
 		w.PatchObject(w.Widgets, "v1", "other", `{"spec": {"colour": null}}`)
 
+		tried := w.HelmUpgrade(helm, "", "op", second, "--dry-run").Succeeds(w.T)
 		next["templates/b.yaml"] = world.FailingHook
 		failed := w.HelmUpgrade(helm, "", "op", w.OwnChart("op", "2.0.0", next), "--wait")
 		assert.Equal(w.T, 1, failed.Code)
 		assert.Contains(w.T, failed.Stderr, "UPGRADE FAILED")
+		for _, told := range []string{tried.Stderr, failed.Stderr} {
+			assert.Contains(w.T, told, "Helm itself changes those objects in this upgrade")
+			assert.NotContains(w.T, told, "--accept")
+		}
 		assert.True(w.T, w.Has(w.Widgets, "spec.colour"))
 
 		assert.Contains(w.T, w.HelmUpgrade(helm, "", "op", second).Succeeds(w.T).Stderr, "apply --helm-release "+w.Name+"/op")
@@ -60,6 +66,23 @@ func TestUpgradeTakesTheCRDsFolderThroughItsStages(t *testing.T) {
 		assert.False(w.T, w.Has(w.Widgets, "spec.colour"))
 		w.RequireSpec("v1", "own", "size: 1, shape: round")
 	})
+}
+
+func TestUpgradeDoesNotAskForTheUpgradeThatItIsMaking(t *testing.T) {
+	w := world.Shared(t)
+	chart := func(release, version string) string {
+		return w.OwnChart("op", release, files{
+			"crds/a.yaml": fixture.YAML(w.At(version, world.Size)), "templates/a.yaml": own(w, version, "size: 1"),
+		})
+	}
+	w.HelmUpgrade("helm4", "", "-i", "op", chart("1.0.0", "v1")).Succeeds(t)
+	told := w.HelmUpgrade("helm4", "", "op", chart("2.0.0", "v2"), "--wait", "--accept", "VersionRemoved:v1").Succeeds(t).Stderr
+	assert.NotContains(t, told, "Helm cannot upgrade")
+	assert.Equal(t, []string{"v2"}, served(w))
+	told = w.HelmUpgrade("helm4", "", "op", chart("3.0.0", "v3"), "--wait").Succeeds(t).Stderr
+	assert.NotContains(t, told, "Helm cannot upgrade")
+	assert.Equal(t, []string{"v3"}, served(w))
+	w.RequireSpec("v3", "own", "size: 1")
 }
 
 func TestUpgradeStopsBeforeHelmNarrowsATemplatedCRD(t *testing.T) {

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"strings"
 
+	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 )
@@ -29,8 +31,36 @@ func (r Run) renderDirection(p *Page, applies func(CRDRun) bool, purpose, flag, 
 	}
 }
 
+// strandings tell of the Helm releases that an accept strands, whether it is given or only offered.
+func (c CRDRun) strandings() (texts []string) {
+	for _, f := range c.Findings {
+		_, version, _ := strings.Cut(f.ID, ":")
+		var when string
+		switch {
+		case f.hasStranded():
+			when = "Without " + version
+		case len(f.Strands) > 0 && f.Accepted:
+			when = "Once " + version + " is gone"
+		case len(f.Strands) > 0 && f.holds():
+			when = "If you accept " + f.ID
+		default:
+			continue
+		}
+		texts = append(texts, when+", "+plan.ToRepairReleases(c.Name, f.Strands)+".")
+	}
+	return texts
+}
+
+func (f Finding) hasStranded() bool { return len(f.Strands) > 0 && f.Accepted && !f.isLeft }
+
 func (r Run) renderAccepts(p *Page) {
 	anyCRD := func(has func(CRDRun) bool) bool { return slices.ContainsFunc(r.CRDs, has) }
+	isHeldByObjects := anyCRD(func(c CRDRun) bool { return c.Reason == v1alpha1.ReasonObjectsHarmed })
+	if isHeldByObjects && r.view.HelmEndsHolds {
+		p.paragraph()
+		p.line("Helm itself changes those objects in this upgrade, which ends the hold. There is nothing to accept.")
+		return
+	}
 	isHarmful := anyCRD(func(c CRDRun) bool {
 		return slices.ContainsFunc(c.Findings, func(f Finding) bool { return f.Count > 0 })
 	})
@@ -40,6 +70,9 @@ func (r Run) renderAccepts(p *Page) {
 	}
 	if anyCRD(func(c CRDRun) bool { return c.isUnread }) {
 		header, isHarmful = "Some objects could not be read. To go ahead all the same, and lose whatever they hold there", true
+	}
+	if isHeldByObjects {
+		header = "The hold ends once those objects are corrected. " + header
 	}
 	switch r.origin {
 	case plan.FromFlags:

@@ -33,6 +33,9 @@ func (r Run) renderAttention(p *Page) {
 		default:
 			others.add(crd.Name, crd.Message)
 		}
+		for _, text := range crd.strandings() {
+			troubles.add(crd.Name, text)
+		}
 		if crd.NotChecked != "" {
 			troubles.add(crd.Name, "Not checked: "+crd.NotChecked)
 		}

@@ -25,6 +25,9 @@ func (c CRDRun) renderDetails(p *Page) {
 		p.line("  %s", c.Message)
 	}
 	p.findings(c.Findings)
+	for _, text := range c.strandings() {
+		p.line("  %s", text)
+	}
 	p.additions(c.Additions)
 	p.notes(c.Notes)
 	if len(c.Missing) > 0 && !strings.HasPrefix(c.Message, "The live CRD lacks") {

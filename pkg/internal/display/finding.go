@@ -40,6 +40,8 @@ type Finding struct {
 	Places []*harm.Place `json:"places,omitempty"`
 	// AcceptedPlaces are those that a rule accepts already, where others still hold the finding.
 	AcceptedPlaces []*harm.Place `json:"acceptedPlaces,omitempty"`
+	// Strands are the Helm releases whose manifests name the version that the finding takes away.
+	Strands []string `json:"strands,omitempty"`
 
 	// isLoss means that a rule accepts the harm, maybe under another id.
 	isLoss bool

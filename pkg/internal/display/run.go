@@ -8,10 +8,13 @@ import (
 	"github.com/crd-manager/crd-manager/pkg/internal/helm"
 	"github.com/crd-manager/crd-manager/pkg/internal/kube"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/crd-manager/crd-manager/pkg/apis/crdmanager.cattle.io/v1alpha1"
 	"github.com/crd-manager/crd-manager/pkg/internal/oneshot"
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
+	"github.com/crd-manager/crd-manager/pkg/internal/schema/compat"
 )
 
 // Run is the result of the plan and apply commands.
@@ -43,6 +46,10 @@ type View struct {
 	Command string
 	// TakesCRDs means that the command which was run takes Only as its arguments.
 	TakesCRDs bool
+	// Upgrading is a Helm release that Helm has yet to upgrade in this command.
+	Upgrading string
+	// HelmEndsHolds means that its upgrade changes all the objects that hold an update.
+	HelmEndsHolds bool
 }
 
 // CRDRun is what was, or would be, done about one CRD, and where that leaves it.
@@ -110,6 +117,9 @@ func NewRun(report *oneshot.Report, view View) Run {
 		for _, finding := range result.Changes {
 			shown := newFinding(finding)
 			shown.isLeft = slices.ContainsFunc(result.Findings, func(f plan.Finding) bool { return f.ID() == shown.ID })
+			if finding.Kind == compat.VersionRemoved || finding.Kind == compat.VersionUnserved {
+				shown.Strands = sets.List(result.HelmReleases[finding.Subject].Clone().Delete(view.Upgrading))
+			}
 			shown.later = crd.whenApplied(shown)
 			crd.Findings = append(crd.Findings, shown)
 		}

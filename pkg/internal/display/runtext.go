@@ -123,6 +123,7 @@ func (r Run) openCounts() (open counts) {
 	open.add(r.count(func(c CRDRun) bool { return c.Behind && !c.isHeld() && !c.waitsForRelease() }), "behind the source")
 	open.add(r.count(func(c CRDRun) bool { return c.State == v1alpha1.StateAhead }), "ahead of the source")
 	open.add(r.count(isUnchecked), "not checked")
+	open.add(r.count(func(c CRDRun) bool { return slices.ContainsFunc(c.Findings, Finding.hasStranded) }), "with a Helm release to repair")
 	outcomes := map[helm.Outcome]int{}
 	for _, effect := range r.Helm {
 		outcomes[effect.Outcome]++

@@ -37,8 +37,26 @@ type Options struct {
 	// Engine has the options of each pass over the CRDs.
 	Engine oneshot.Options
 	// Show is given each result that a person should see, and Tell each remark.
-	Show func(*oneshot.Report, []helm.Effect)
+	Show func(*oneshot.Report, []helm.Effect, Moment)
 	Tell func(format string, args ...any)
+}
+
+// Moment is when in the upgrade a result is shown.
+type Moment int
+
+// The moments.
+const (
+	// Stopping means that Helm will not run, and GoingOn that it will.
+	Stopping Moment = iota
+	GoingOn
+	AfterHelm
+)
+
+func beforeHelm(stops bool) Moment {
+	if stops {
+		return Stopping
+	}
+	return GoingOn
 }
 
 // upgrade is one run.
@@ -125,7 +143,7 @@ func (u *upgrade) check(ctx context.Context) error {
 	effects := u.Forecast()
 	stops := u.stops(report) || slices.ContainsFunc(effects, func(effect helm.Effect) bool { return effect.Outcome == helm.Refused })
 	if stops || u.isDryRun() {
-		u.Show(report, slices.DeleteFunc(effects, func(effect helm.Effect) bool { return effect.Outcome == helm.Deleted }))
+		u.Show(report, slices.DeleteFunc(effects, func(effect helm.Effect) bool { return effect.Outcome == helm.Deleted }), beforeHelm(stops))
 	}
 	if stops {
 		return ErrStopped
@@ -160,7 +178,7 @@ func (u *upgrade) prepare(ctx context.Context) (*oneshot.Report, error) {
 	}
 	stops := u.stops(report)
 	if stops || hasNews(report) {
-		u.Show(report, nil)
+		u.Show(report, nil, beforeHelm(stops))
 	}
 	if stops {
 		return nil, ErrStopped
@@ -180,7 +198,7 @@ func (u *upgrade) saveAhead(ctx context.Context) error {
 		return err
 	}
 	if u.stops(report) {
-		u.Show(report, nil)
+		u.Show(report, nil, Stopping)
 		return ErrStopped
 	}
 	for _, crd := range report.CRDs {
@@ -220,7 +238,7 @@ func (u *upgrade) finish(ctx context.Context, prepared *oneshot.Report) error {
 	}
 	isHeld := slices.ContainsFunc(report.CRDs, func(crd oneshot.CRD) bool { return crd.Owned && !crd.OK })
 	if isHeld || slices.ContainsFunc(report.CRDs, func(crd oneshot.CRD) bool { return len(crd.Steps) > 0 }) {
-		u.Show(report, nil)
+		u.Show(report, nil, AfterHelm)
 	}
 	if isHeld {
 		return ErrUnfinished

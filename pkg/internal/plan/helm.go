@@ -72,14 +72,23 @@ func (u update) helmUsers() map[string][]string {
 	return users
 }
 
+// helmUsersMessage leaves out a release that Helm is upgrading now.
 func (u update) helmUsersMessage() string {
 	users, releases := u.helmUsers(), sets.New[string]()
 	for _, names := range users {
 		releases.Insert(names...)
 	}
+	if releases.Delete(u.crd.Hold.By).Len() == 0 {
+		return ""
+	}
 	return fmt.Sprintf("%s stays served for %s. Helm cannot upgrade a release that has objects at a version which is gone, "+
 		"so first upgrade to a chart or values that use a newer one.",
 		prose.Few(slices.Sorted(maps.Keys(users))), prose.Few(sets.List(releases)))
+}
+
+// ToRepairReleases is the step for releases whose manifests name a version of a CRD that is gone.
+func ToRepairReleases(crd string, releases []string) string {
+	return fmt.Sprintf(`Helm cannot upgrade %s until you run "crd-manager migrate --helm-releases %s"`, prose.Few(releases), crd)
 }
 
 // DependsOnHelm reports whether a change of a Helm release may change the status.

@@ -3,6 +3,8 @@ package reconcile
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 )
 
@@ -12,6 +14,8 @@ type Account struct {
 	Steps            []plan.Action
 	Additions, Notes []string
 	Changes          []plan.Finding
+	// HelmReleases have, by version that goes, the releases whose manifests name it.
+	HelmReleases map[string]sets.Set[string]
 	// Backups say where harmed objects were saved.
 	Backups []string
 	// Unread means that the objects could not be read at all, and that this held nothing.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/crd-manager/crd-manager/pkg/internal/kube/refusal"
 	"github.com/crd-manager/crd-manager/pkg/internal/objects"
+	"github.com/crd-manager/crd-manager/pkg/internal/plan"
 	"github.com/crd-manager/crd-manager/pkg/internal/prose"
 )
 
@@ -41,30 +42,35 @@ func (r *run) nameUsers(ctx context.Context, going []string) {
 			dependents := r.dependents(ctx, spec.Group)
 			for _, version := range going {
 				kind := schema.GroupVersionKind{Group: spec.Group, Version: version, Kind: spec.Names.Kind}
-				if note := usersNote(version, users[version], dependents[kind]); note != "" {
-					note += ". " + r.Desired.ToKeepVersion(version, r.DryRun) + r.strandingNote(ctx, kind, users[version])
-					r.result.note(note)
-					r.Policy.VersionInUse(r.Desired.Name, note)
-				}
+				r.tellUsers(ctx, kind, users[version], dependents[kind])
 			}
 			return nil
 		})
 	})
 }
 
-// strandingNote is for those who accept the version's removal for the sake of a value, which also ends Helm's hold on it.
-func (r *run) strandingNote(ctx context.Context, kind schema.GroupVersionKind, users objects.Users) string {
-	releases, err := r.Helm.Needing(ctx, kind, users.HelmReleases.UnsortedList())
-	if err != nil || len(releases) == 0 {
-		return ""
-	}
-	var names []string
+// tellUsers also finds the Helm releases that need the version. Accepting its removal for the sake of a value ends their hold on it too.
+func (r *run) tellUsers(ctx context.Context, kind schema.GroupVersionKind, users objects.Users, dependents objects.Dependents) {
+	releases, _ := r.Helm.Needing(ctx, kind, users.HelmReleases.UnsortedList())
+	names := sets.New[string]()
 	for _, release := range releases {
-		names = append(names, release.String())
+		names.Insert(release.String())
 	}
-	slices.Sort(names)
-	return fmt.Sprintf(`. If its removal is accepted, Helm cannot upgrade %s until you run "crd-manager migrate --helm-releases %s"`,
-		prose.Few(names), r.Desired.Name)
+	if r.result.HelmReleases == nil {
+		r.result.HelmReleases = map[string]sets.Set[string]{}
+	}
+	r.result.HelmReleases[kind.Version] = names
+
+	note := usersNote(kind.Version, users, dependents)
+	if note == "" {
+		return
+	}
+	note += ". " + r.Desired.ToKeepVersion(kind.Version, r.DryRun)
+	r.result.note(note)
+	if len(names) > 0 {
+		note += ". If its removal is accepted, " + plan.ToRepairReleases(r.Desired.Name, sets.List(names))
+	}
+	r.Policy.VersionInUse(r.Desired.Name, note)
 }
 
 func (r *run) dependents(ctx context.Context, group string) map[schema.GroupVersionKind]objects.Dependents {
