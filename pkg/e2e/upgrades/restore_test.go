@@ -78,7 +78,9 @@ func TestRestoredValueIsDisownedAlthoughItsOperatorWritesAtOnce(t *testing.T) {
 		if strings.Contains(string(request.OldObject.Raw), `"colour":"red"`) && !hasReacted.Swap(true) {
 			_, err := w.Objects(w.Widgets, "v1").Patch(w.Ctx, "a", types.MergePatchType,
 				[]byte(`{"metadata": {"labels": {"seen": "yes"}}}`), metav1.PatchOptions{FieldManager: "operator"})
-			assert.NoError(t, err)
+			if err != nil {
+				return world.Denied(http.StatusInternalServerError, err.Error())
+			}
 		}
 		return world.Patched(`[{"op": "add", "path": "/metadata/annotations", "value": {"admitted": "yes"}}]`)
 	})
